@@ -1,0 +1,1 @@
+"""Stacks of small networks and their training. Uses torch; knows nothing of dates."""
