@@ -1,0 +1,174 @@
+"""Exact Hessian traces of multilayer perceptrons, with no Hessian formed.
+
+For the loss L = mean((ŷ - y)²) and the sums z_l = a_(l-1) W_l + b_l, one row gives
+
+    Tr H(layer l) = (|a_(l-1)|² + 1) Tr H(z_l)
+    H(z_l) = (2 / outputs) J_lᵀ J_l + Σ_(k ≥ l) J_(k←l)ᵀ diag(c_k) J_(k←l)
+
+where J_l = ∂ŷ/∂z_l, J_(k←l) = ∂z_k/∂z_l and c_k = f''(z_k) ∂L/∂a_k, the "bend" of layer k. The
+input is the case z_0 = x. Tensors are laid out as (networks, rows, ...).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from skhess.network.hardware import fast_arithmetic, matmul
+from skhess.sampling import chunks
+
+# Values in a chunk's widest tensor: a processor is fastest in cache, an accelerator in bulk.
+_CPU_CHUNK_VALUES = 2**16
+_CPU_SECOND_ORDER_VALUES = 2**18
+_ACCELERATOR_CHUNK_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Perceptrons:
+    """Networks of one shape, and the fixed linear map that is added to each one's output."""
+
+    #: Each layer's weights (networks, inputs, outputs) and biases (networks, 1, outputs) or None.
+    layers: Sequence[tuple[Tensor, Tensor | None]]
+    #: The elementwise function after each layer but the last.
+    activations: Sequence[Callable[[Tensor], Tensor]]
+    #: (inputs + 1, outputs), with the intercept last.
+    skip: Tensor | None = None
+
+
+class LayerwiseTraces(NamedTuple):
+    """Means over rows, in float64."""
+
+    #: (networks, inputs): the diagonal of the input Hessian.
+    inputs: Tensor
+    #: (networks, layers)
+    layers: Tensor
+    #: (outputs, inputs): ∂ŷ/∂x of the networks' average, and its square.
+    slope: Tensor
+    slope_squared: Tensor
+
+
+def layerwise_traces(
+    networks: Perceptrons, inputs: Tensor, targets: Tensor, chunk_size: int | None = None
+) -> LayerwiseTraces:
+    widest = max(max(weight.shape[1:]) for weight, _ in networks.layers)
+    per_row = len(networks.layers[0][0]) * targets.shape[1] * widest
+    budget = _CPU_CHUNK_VALUES if inputs.is_cpu else _ACCELERATOR_CHUNK_VALUES
+    with fast_arithmetic():
+        sums = [0.0] * 4
+        for rows in chunks(len(inputs), chunk_size or max(32, budget // per_row)):
+            parts = _sum_over_rows(networks, inputs[rows], targets[rows])
+            sums = [total + part for total, part in zip(sums, parts, strict=True)]
+        return LayerwiseTraces(*(total / len(inputs) for total in sums))
+
+
+def _sum_over_rows(networks: Perceptrons, inputs: Tensor, targets: Tensor) -> list[Tensor]:
+    weights = [weight for weight, _ in networks.layers]
+    n_networks, (n_rows, n_outputs) = len(weights[0]), targets.shape
+
+    signal, norms, slopes, bends = inputs, [], [], []
+    for depth, (weight, bias) in enumerate(networks.layers):
+        norms.append(_squared_norm(signal) + (bias is not None))
+        signal = matmul(signal, weight) if bias is None else matmul(signal, weight).add_(bias)
+        if depth < len(networks.activations):
+            signal, slope, bend = _derivatives(networks.activations[depth], signal)
+            slopes.append(slope)
+            bends.append(bend)
+    if networks.skip is not None:
+        signal += matmul(inputs, networks.skip[:-1]) + networks.skip[-1]
+    pull = (signal - targets).mul_(2 / n_outputs).unsqueeze(-1)  # ∂L/∂ŷ
+
+    # One sweep back gives the Gauss-Newton term of every layer, and ∂L/∂a for the bends.
+    jacobian = weights[-1].mT.unsqueeze(1).expand(-1, n_rows, -1, -1)
+    traces = [signal.new_full((n_networks, n_rows), 2)]
+    for depth in reversed(range(len(slopes))):
+        if (bend := bends[depth]) is not None:
+            bends[depth] = bend * (jacobian * pull).sum(2)
+        jacobian = jacobian * slopes[depth].unsqueeze(2)
+        traces.insert(0, _squared_norm(jacobian.flatten(2)) * (2 / n_outputs))
+        jacobian = _times(jacobian, weights[depth].mT)
+    if networks.skip is not None:
+        jacobian = jacobian + networks.skip[:-1].T
+    diagonal = jacobian.square().sum((1, 2)).double() * (2 / n_outputs)
+
+    if any(bend is not None for bend in bends):
+        dense = [
+            torch.zeros_like(s) if c is None else c for s, c in zip(slopes, bends, strict=True)
+        ]
+        for trace, bent in zip(traces, _bent_hidden(weights, slopes, dense), strict=False):
+            trace += bent
+        diagonal += _bent_input(weights, slopes, dense)
+    layers = [(norm * trace).double().sum(1) for norm, trace in zip(norms, traces, strict=True)]
+    average = jacobian.mean(0).double()
+    return [diagonal, torch.stack(layers, 1), average.sum(0), average.square().sum(0)]
+
+
+def _derivatives(
+    activation: Callable[[Tensor], Tensor], sums: Tensor
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Return f, f' and f'' from autograd, with None for an f'' that is zero throughout."""
+    if isinstance(activation, torch.nn.ReLU):
+        return sums.relu_(), sums.sign(), None
+    with torch.inference_mode(False), torch.enable_grad():
+        point = sums.clone().requires_grad_()
+        value = activation(point.clone())  # it may work in place
+        (slope,) = torch.autograd.grad(value.sum(), point, create_graph=True)
+        bend = None
+        if slope.requires_grad:
+            (bend,) = torch.autograd.grad(slope.sum(), point, allow_unused=True)
+    return value.detach(), slope.detach(), bend if bend is not None and bend.any() else None
+
+
+def _bent_hidden(weights: list[Tensor], slopes: list[Tensor], bends: list[Tensor]) -> list[Tensor]:
+    """Return the trace of the second sum in H(z_l), by row, for each hidden layer.
+
+    The top two layers need no matrix for each row. Below them the sum, S_l, is carried down as
+    S_l = diag(f') W S_(l+1) Wᵀ diag(f') + diag(c_l).
+    """
+    top = len(bends) - 1
+    traces = [bend.sum(-1) for bend in bends]
+    if top > 0:
+        reached = matmul(bends[top], weights[top].square().mT)
+        traces[top - 1] += (reached * slopes[top - 1].square()).sum(-1)
+    if top < 2:
+        return traces
+    for rows in _row_chunks(bends[0], max(bend.shape[-1] for bend in bends) ** 2):
+        half = bends[top][:, rows, :, None] * weights[top].mT.unsqueeze(1)  # S Wᵀ
+        for depth in range(top - 1, 0, -1):
+            slope = slopes[depth][:, rows]
+            carried = matmul(weights[depth + 1].unsqueeze(1), half)
+            carried.mul_(slope.unsqueeze(-1)).mul_(slope.unsqueeze(-2))
+            carried.diagonal(dim1=-2, dim2=-1).add_(bends[depth][:, rows])
+            half = _times(carried, weights[depth].mT)
+            reached = (half * weights[depth].mT.contiguous().unsqueeze(1)).sum(-2)
+            traces[depth - 1][:, rows] += (reached * slopes[depth - 1][:, rows].square()).sum(-1)
+    return traces
+
+
+def _bent_input(weights: list[Tensor], slopes: list[Tensor], bends: list[Tensor]) -> Tensor:
+    """Return the diagonal of the second sum in H(x), summed over rows.
+
+    Inputs are usually few, so here it is cheaper to carry ∂z_k/∂x forwards.
+    """
+    diagonal = (weights[0].square() * bends[0].sum(1, keepdim=True)).sum(-1).double()
+    for rows in _row_chunks(bends[0], weights[0].shape[1] * max(bend.shape[-1] for bend in bends)):
+        reach = weights[0].unsqueeze(1)
+        for weight, slope, bend in zip(weights[1:], slopes, bends[1:], strict=False):
+            reach = _times(reach * slope[:, rows].unsqueeze(2), weight)
+            diagonal += matmul(reach.square(), bend[:, rows].unsqueeze(-1)).sum((1, 3))
+    return diagonal
+
+
+def _row_chunks(like: Tensor, values_per_row: int) -> list[slice]:
+    budget = _CPU_SECOND_ORDER_VALUES if like.is_cpu else _ACCELERATOR_CHUNK_VALUES
+    return list(chunks(like.shape[1], budget // (len(like) * values_per_row)))
+
+
+def _times(by_row: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply each row's matrix by its network's, in one product for each network."""
+    return matmul(by_row.flatten(1, 2), matrix).unflatten(1, by_row.shape[1:3])
+
+
+def _squared_norm(vectors: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(vectors, dim=-1).square_()

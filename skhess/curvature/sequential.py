@@ -1,0 +1,68 @@
+"""Recognise the modules that the layer-wise method can take: linear layers and elementwise functions."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from skhess.curvature.layerwise import Perceptrons
+
+_INERT = (nn.Identity, nn.Dropout, nn.AlphaDropout)  # in evaluation mode
+
+
+def as_perceptron(module: nn.Module, inputs: Tensor) -> Perceptrons | None:
+    """Return the module as a stack of one network, or None if it is no plain MLP."""
+    parts = [part for part in _unnested(module) if type(part) not in _INERT]
+    linears = [part for part in parts if type(part) is nn.Linear]
+    if inputs.ndim != 2 or not linears or (parts[0], parts[-1]) != (linears[0], linears[-1]):
+        return None
+    owned = [id(parameter) for linear in linears for parameter in linear.parameters()]
+    if sorted(owned) != sorted(map(id, module.parameters())):  # shared weights, or others besides
+        return None
+
+    places = [k for k, part in enumerate(parts) if type(part) is nn.Linear]
+    activations = [
+        parts[start + 1] if stop == start + 2 else nn.Sequential(*parts[start + 1 : stop])
+        for start, stop in zip(places, places[1:], strict=False)
+    ]
+    # Hooks, or a forward of the user's own, can make a module other than its parts suggest.
+    signal = inputs[:4]
+    for linear, activation in zip(linears, [*activations, nn.Identity()], strict=True):
+        signal = nn.functional.linear(signal, linear.weight, linear.bias)
+        if not _is_elementwise(activation, signal):
+            return None
+        signal = activation.forward(signal)
+    whole = module(inputs[:4])
+    if whole.numel() != signal.numel() or not torch.equal(whole.flatten(), signal.flatten()):
+        return None
+    layers = [
+        (
+            linear.weight.detach().T[None],
+            None if linear.bias is None else linear.bias.detach()[None, None],
+        )
+        for linear in linears
+    ]
+    return Perceptrons(layers, activations)
+
+
+def _unnested(module: nn.Module) -> Iterator[nn.Module]:
+    if isinstance(module, nn.Sequential):
+        for child in module:
+            yield from _unnested(child)
+    else:
+        yield module
+
+
+def _is_elementwise(function: nn.Module, like: Tensor) -> bool:
+    """Test that the Jacobian is diagonal, since then Jᵀv = v ⊙ Jᵀ1 for any v."""
+    if type(function) in (nn.ReLU, nn.Tanh, nn.Identity):
+        return True
+    generator = torch.Generator().manual_seed(0)
+    point, direction = torch.randn(2, *like.shape, generator=generator).to(like)
+    point.requires_grad_()
+    value = function(point.clone())
+    if value.shape != point.shape or not value.requires_grad:
+        return False
+    (slopes,) = torch.autograd.grad(value, point, torch.ones_like(value), retain_graph=True)
+    (pulled,) = torch.autograd.grad(value, point, direction)
+    return torch.allclose(pulled, slopes * direction, rtol=1e-4, atol=1e-6)

@@ -1,0 +1,83 @@
+"""A fitted model as plain arrays, and its predictions, which need no particular device."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from skhess.curvature.layerwise import Perceptrons
+from skhess.network.activations import ACTIVATIONS
+from skhess.network.architecture import forward, split_biases
+from skhess.network.hardware import fast_arithmetic
+from skhess.sampling import chunks
+from skhess.table.scaling import Scaler
+
+_SERIAL_VALUES = 2**15  # torch does this many on one thread anyway
+_CHUNK_VALUES = 2**17
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    #: The columns of X that it reads, in its own order; None for all of them as they come.
+    columns: np.ndarray | None
+    scaler: Scaler
+    #: (inputs + 1, outputs), with the intercept last.
+    skip: np.ndarray | None
+    #: Each (networks, inputs + 1, outputs), with the biases last.
+    layers: list[np.ndarray]
+    activation: str
+    bias: bool
+
+    def read(self, X: np.ndarray) -> np.ndarray:
+        return np.asarray(X if self.columns is None else X[:, self.columns], dtype=np.float64)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """Return (rows, outputs). Networks run in float64, unless they and X are both float32."""
+        single = X.dtype == np.float32 and self.layers[0].dtype == np.float32
+        precision = np.float32 if single else np.float64
+        if len(X) * self._values_per_row <= _SERIAL_VALUES:
+            return self._predict(X, precision)
+        predictions = np.empty((len(X), self.layers[-1].shape[-1]))
+        with fast_arithmetic():
+            for rows in chunks(len(X), max(256, _CHUNK_VALUES // self._values_per_row)):
+                predictions[rows] = self._predict(X[rows], precision)
+        return predictions
+
+    def _predict(self, X: np.ndarray, precision: type) -> np.ndarray:
+        inputs, shift, scale = self.scaler.transform(self.read(X))
+        outputs = 0 if self.skip is None else inputs @ self.skip[:-1] + self.skip[-1]
+        if self._networks_speak:
+            tensor = torch.from_numpy(inputs.astype(precision, copy=False))
+            each = forward(self._tensors[precision], self.activation, tensor).numpy()
+            outputs = outputs + np.add.reduce(each, dtype=np.float64) / len(each)
+        return shift + scale * outputs
+
+    @cached_property
+    def _values_per_row(self) -> int:
+        return len(self.layers[0]) * max(max(layer.shape[1:]) for layer in self.layers)
+
+    @cached_property
+    def _networks_speak(self) -> bool:
+        return self.skip is None or bool(self.layers[-1].any())
+
+    @cached_property
+    def _tensors(self) -> dict[type, list[tuple[Tensor, Tensor]]]:
+        return {
+            precision: split_biases([torch.from_numpy(np.array(a, precision)) for a in self.layers])
+            for precision in (np.float32, np.float64)
+        }
+
+    def member(self, number: int, skip: np.ndarray | None) -> "Predictor":
+        """Return one of the networks alone, on another linear skip."""
+        return replace(self, skip=skip, layers=[a[number : number + 1] for a in self.layers])
+
+    def perceptrons(self, device: torch.device) -> Perceptrons:
+        """Return the networks in standardised units, as `layerwise_traces` takes them."""
+        layers = split_biases([torch.tensor(layer, device=device) for layer in self.layers])
+        return Perceptrons(
+            [(weight, bias if self.bias else None) for weight, bias in layers],
+            [ACTIVATIONS[self.activation].module()] * (len(layers) - 1),
+            None if self.skip is None else layers[0][0].new_tensor(self.skip),
+        )

@@ -1,0 +1,1 @@
+"""Tables of windows: their columns, scaling, linear fits and held-out blocks. NumPy only."""

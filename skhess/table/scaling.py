@@ -1,0 +1,135 @@
+"""The map from a table's units to the standardised units in which networks work."""
+
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from skhess.table.structure import Structure
+
+#: A window's level is its mean, moved this far towards its latest value.
+_PULL_OF_LATEST = 1 / 3
+#: A panel's standardised targets are cut off here: after a flat window they have no bound.
+_LARGEST_PANEL_TARGET = 20
+
+Array = Any  # NumPy arrays, or the tensors of a model exported to torch
+
+
+@dataclass(frozen=True)
+class Scaler:
+    offset: Array
+    scale: Array
+    y_offset: Array
+    y_scale: Array
+    #: The first columns are this many windows, each centred on its own level.
+    n_windows: int = 0
+    #: (lags, 1): the weights that make a window's level.
+    level_weights: Array = None
+    #: Whether each window is also divided by its own spread.
+    own_scale: bool = False
+    #: (low, high, centre, gain), each by window, where the inputs are to show the level after all.
+    level_hint: Array = None
+
+    def transform(self, X: Array, xp: ModuleType = np) -> tuple[Array, Array, Array]:
+        """Return (inputs, shift, scale); an output times scale, plus shift, is in y's units."""
+        if not self.n_windows:
+            return (X - self.offset) / self.scale, self.y_offset, self.y_scale
+        width = self.n_windows * len(self.level_weights)
+        windows = X[:, :width].reshape(len(X), self.n_windows, -1)
+        latest = windows[..., -1:]
+        windows = windows - latest  # exact, so that a constant window gives exact zeros
+        rise = (windows.reshape(-1, windows.shape[-1]) @ self.level_weights).reshape(latest.shape)
+        windows -= rise
+        level = latest + rise
+        if self.own_scale:
+            scale = (windows * windows).mean(-1)[..., None] ** 0.5
+            windows = windows / (scale + (scale == 0))
+        else:
+            scale = self.y_scale[None, : self.n_windows, None]
+            windows /= scale
+        if self.level_hint is not None:
+            low, high, centre, gain = self.level_hint
+            windows += (level.clip(low, high) - centre) * gain
+
+        inputs = windows.reshape(len(X), width)
+        if X.shape[1] > width:
+            others = (X[:, width:] - self.offset[width:]) / self.scale[width:]
+            inputs = xp.concatenate([inputs, others], axis=1)
+        shift, scale = level[..., 0], scale[..., 0]
+        if 1 < self.n_windows < len(self.y_scale):
+            steps = (1, len(self.y_scale) // self.n_windows)
+            shift, scale = xp.tile(shift, steps), xp.tile(scale, steps)
+        return inputs, shift, scale
+
+    def standardise(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inputs, shift, scale = self.transform(X)
+        if not self.own_scale:
+            return inputs, (y - shift) / scale
+        targets = (y - shift) / np.where(scale > 0, scale, np.inf)
+        return inputs, targets.clip(-_LARGEST_PANEL_TARGET, _LARGEST_PANEL_TARGET)
+
+
+def spread(values: np.ndarray, axis: int | None = 0) -> np.ndarray:
+    """Return the standard deviation, or 1 for values that never change."""
+    deviation = (values - (values.flat[0] if axis is None else values[0])).std(axis)
+    return np.where(deviation > 0, deviation, 1.0)
+
+
+def fit_scaler(
+    scaling: str | None, X: np.ndarray, y: np.ndarray, groups: list[int], structure: Structure
+) -> Scaler:
+    """Fit to columns that come in consecutive `groups`, one for each series, of these sizes."""
+    if scaling is None:
+        return Scaler(*(np.full(t.shape[1], value) for t in (X, y) for value in (0.0, 1.0)))
+    parts = np.split(X, np.cumsum(groups[:-1]), axis=1)
+    means = np.array([part.flat[0] + (part - part.flat[0]).mean() for part in parts])
+    spreads = np.array([spread(part, None) for part in parts])
+    offset, scale = np.repeat(means, groups), np.repeat(spreads, groups)
+    n_targets = structure.n_targets
+    if not n_targets:
+        return Scaler(offset, scale, y[0] + (y - y[0]).mean(0), spread(y))
+    y_offset, y_scale = (np.tile(v[:n_targets], structure.horizon) for v in (means, spreads))
+    if scaling == "standard":
+        return Scaler(offset, scale, y_offset, y_scale)
+
+    lags = groups[0]
+    weights = np.full((lags, 1), (1 - _PULL_OF_LATEST) / lags)
+    weights[-1] += _PULL_OF_LATEST
+    scaler = Scaler(offset, scale, 0 * y_offset, np.ones_like(y_scale), n_targets, weights)
+    if structure.panel and lags > 1:
+        return replace(scaler, own_scale=True)
+    centred, shift, _ = scaler.transform(X)
+    levels = shift[:, :n_targets]
+    windows = centred[:, : n_targets * lags].reshape(len(X), n_targets, lags)
+    moves = np.concatenate([windows, (y[:, :n_targets] - levels)[..., None]], axis=2)
+    sizes = np.sqrt(np.einsum("rwl,rwl->w", moves, moves) / moves[:, 0].size)
+    scaler = replace(scaler, y_scale=np.tile(np.where(sizes > 0, sizes, 1), structure.horizon))
+    reverts = _reverts(*scaler.standardise(X, y), levels, has_regressors=len(groups) > n_targets)
+    if not reverts.any():
+        return scaler
+    gain = reverts / spread(levels) / lags**0.5
+    hint = np.array([levels.min(0), levels.max(0), levels.mean(0), gain])
+    return replace(scaler, level_hint=hint[..., None])
+
+
+def _reverts(
+    inputs: np.ndarray, targets: np.ndarray, levels: np.ndarray, *, has_regressors: bool
+) -> np.ndarray:
+    """Mark the series that plainly return from a window's level, which centring would hide.
+
+    That is so where there are few lags, or where regressors set the level. The test is like
+    Dickey and Fuller's: the level's coefficient must be four standard errors below zero.
+    """
+    n_targets = levels.shape[1]
+    freedom = len(inputs) - inputs.shape[1] - 2
+    if freedom < 10:
+        return np.zeros(n_targets, dtype=bool)
+    both = np.hstack([levels / spread(levels), targets[:, :n_targets]])
+    both, inputs = both - both.mean(0), inputs - inputs.mean(0)
+    gram = inputs.T @ inputs + 1e-9 * len(inputs) * np.eye(inputs.shape[1])
+    level, target = np.hsplit(both - inputs @ np.linalg.solve(gram, inputs.T @ both), 2)
+    squares = ((level**2).mean(0) + 1e-9) * ((target**2).mean(0) + 1e-9)
+    correlation = (level * target).mean(0) / np.sqrt(squares)
+    explained = max(16 / (freedom + 16), 0.0 if has_regressors else 0.15)
+    return correlation < -(explained**0.5)
