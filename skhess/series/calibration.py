@@ -1,0 +1,98 @@
+"""Forecast from held-out origins, to learn a model's errors and a panel's blend."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from skhess.sampling import evenly_spaced
+from skhess.series.history import Origins
+from skhess.series.intervals import fit_errors, usual_changes, volatility
+from skhess.series.local import fit_local, local_lags
+from skhess.series.outlook import Outlook
+from skhess.series.rolling import Predict, roll
+from skhess.series.windows import Windows
+
+#: A block of windows, and a model that was fitted without it.
+HeldOut = tuple[range, Predict]
+
+_MOST_ORIGINS = 1000
+_MOST_PANEL_ORIGINS = 4000
+#: The local models' share of a panel's forecast, unless held-out errors argue for another.
+_USUAL_LOCAL_WEIGHT = 0.4
+
+
+def calibrate(
+    windows: Windows, held_out: Sequence[HeldOut], *, local: bool, robust: bool
+) -> Outlook:
+    """Return the outlook from the end of the windows' history. `local` adds a panel's own models."""
+    history, season = windows.history, windows.season
+    outlook = Outlook(history, windows.lags, windows.horizon, season).moved_to(history)
+    steps = windows.horizon
+    if not history.schema.past_exog.categories:
+        steps = max(steps, min(2 * season, 48), 24 if steps == 1 else 0)
+    eligible = np.arange(len(windows))
+    if local:
+        own = fit_local(history, local_lags(history, season, windows.lags), season, robust=robust)
+        outlook = replace(outlook, local=own, local_weight=_USUAL_LOCAL_WEIGHT)
+        # The local models hold out the end of each series, so only that can serve.
+        wanted = np.maximum(history.lengths // 5, np.minimum(steps, history.lengths // 3))
+        cuts = history.ends - np.maximum(wanted, windows.horizon)
+        eligible = np.flatnonzero(windows.times >= cuts[windows.origins().series])
+    if not held_out or not len(eligible):
+        return outlook
+
+    origins, forecasts, actuals = _forecast_held_out(windows, held_out, eligible, steps)
+    usual_change = usual_changes(history)
+    if local:
+        earlier = fit_local(
+            history.between(history.ends - history.lengths, cuts), own.lags, season, robust=robust
+        )
+        pull = earlier.forecast(history, origins, steps) - forecasts
+        scale = volatility(history, origins, usual_change)[:, None]
+        scale = np.where(scale > 0, scale, np.inf)
+        weight = _blend((actuals - forecasts) / scale, pull / scale)
+        outlook, forecasts = replace(outlook, local_weight=weight), forecasts + weight * pull
+    return replace(outlook, errors=fit_errors(history, origins, actuals - forecasts, usual_change))
+
+
+def _forecast_held_out(
+    windows: Windows, held_out: Sequence[HeldOut], eligible: np.ndarray, steps: int
+) -> tuple[Origins, np.ndarray, np.ndarray]:
+    """Return origins, their forecasts, and their actuals as far as those were held out too."""
+    history = windows.history
+    eligible = eligible[eligible >= min(block.start for block, _ in held_out)]
+    most = _MOST_PANEL_ORIGINS if history.is_panel else _MOST_ORIGINS
+    chosen = eligible[evenly_spaced(len(eligible), most)]
+    origins = windows.origins(chosen)
+    actuals = history.actuals_after(origins, steps)
+    forecasts = np.full_like(actuals, np.nan)
+    for block, predict in held_out:
+        own = (block.start <= chosen) & (chosen < block.stop)
+        if own.any():
+            paths = roll(
+                predict,
+                history,
+                origins.take(own),
+                steps,
+                windows.lags,
+                windows.horizon,
+                windows.season,
+            )
+            unseen = windows.times[block[-1]] + windows.horizon - windows.times[chosen[own]]
+            paths[np.arange(steps) >= unseen[:, None]] = np.nan
+            forecasts[own] = np.where(np.isfinite(paths), paths, np.nan)
+    return origins, forecasts, actuals
+
+
+def _blend(errors: np.ndarray, pull: np.ndarray) -> float:
+    """Return the weight of least absolute error, as far as it clearly beats the usual one."""
+    known = np.isfinite(errors)
+    errors, pull = errors[known], pull[known]
+    weights = np.linspace(0, 1, 11)
+    losses = np.array([np.abs(errors - w * pull).sum() for w in (*weights, _USUAL_LOCAL_WEIGHT)])
+    gain = losses[-1] - losses.min()
+    evidence = gain / (gain + 0.05 * losses.min()) if gain > 0 else 0
+    return float(
+        _USUAL_LOCAL_WEIGHT + evidence * (weights[losses[:-1].argmin()] - _USUAL_LOCAL_WEIGHT)
+    )

@@ -1,0 +1,145 @@
+"""Turn a user's columns into numbers: targets as they are, categories as indicators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from skhess.series.calendar import describe
+
+_MOST_CATEGORIES = 500
+
+
+def as_frame(data: Any, what: str) -> pd.DataFrame:
+    """Return a Series, frame, array or list as a frame that has rows and distinct columns."""
+    if isinstance(data, pd.Series):
+        frame = data.to_frame(what if data.name is None else data.name)
+    elif isinstance(data, pd.DataFrame):
+        frame = data
+    elif np.ndim(data) in (1, 2):
+        frame = pd.DataFrame(data if isinstance(data, np.ndarray | list) else np.asarray(data))
+        frame.columns = [f"{what}{k}" for k in frame.columns] if frame.shape[1] > 1 else [what]
+    else:
+        raise TypeError(
+            f"{what} must be a Series, a DataFrame, or an array of one or two dimensions; "
+            f"got {type(data).__name__}."
+        )
+    if frame.empty:
+        raise ValueError(f"{what} is empty.")
+    names = pd.Index(list(map(str, frame.columns)))
+    if names.has_duplicates:
+        raise ValueError(
+            f"{what} has two columns named {names[names.duplicated()][0]!r}. Rename one."
+        )
+    return frame
+
+
+def numbers(column: pd.Series, what: str) -> np.ndarray:
+    """Return float64 values with NaN for blanks, or name the first that is not a number."""
+    if types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        bad = np.isinf(values)
+    else:
+        text = column.astype(str).str.strip()
+        values = pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        values = np.select([text == "True", text == "False"], [1.0, 0.0], values)
+        bad = ~np.isfinite(values) & (column.notna() & (text != "")).to_numpy(bool)
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"{what} holds {str(column.iloc[row])!r} at {describe(column.index[row])} in column "
+            f"{column.name!r}, which is not a finite number. Correct it or make it blank "
+            "(read_csv has thousands=, decimal= and na_values=). Dates belong in the index."
+        )
+    return values
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """For each regressor, its categories, or None if it is a number."""
+
+    categories: dict[str, list[str] | None]
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, what: str) -> "Encoding":
+        return cls({str(name): _categories(column, what) for name, column in frame.items()})
+
+    @classmethod
+    def from_features(cls, features: Sequence[str], columns: Sequence[str]) -> "Encoding":
+        """Recover the encoding from a model's feature names and the columns now given."""
+        categories: dict[str, Any] = {}
+        for feature in features:
+            if feature in columns or "=" not in feature:
+                categories[feature] = None
+            else:
+                owners = [name for name in columns if feature.startswith(f"{name}=")]
+                name = max(owners, key=len, default=feature.partition("=")[0])
+                categories.setdefault(name, []).append(feature[len(name) + 1 :])
+        return cls(categories)
+
+    @property
+    def features(self) -> list[str]:
+        return [
+            feature
+            for name, levels in self.categories.items()
+            for feature in ([name] if levels is None else [f"{name}={level}" for level in levels])
+        ]
+
+    def encode(self, frame: pd.DataFrame, what: str) -> np.ndarray:
+        columns = {str(name): column for name, column in frame.items()}
+        parts = []
+        for name, levels in self.categories.items():
+            if name not in columns:
+                raise ValueError(
+                    f"{what} lacks the column {name!r}, which the model was fitted with; "
+                    f"it has {list(columns)}."
+                )
+            column = columns[name]
+            parts.append(
+                numbers(column, what) if levels is None else _indicate(column, levels, what)
+            )
+        return np.column_stack(parts)
+
+
+def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Return codes, -1 for blanks, and their labels, in which 1 and 1.0 are the same."""
+    codes, values = pd.factorize(column)
+    return codes, [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+
+
+def _categories(column: pd.Series, what: str) -> list[str] | None:
+    is_text = types.is_object_dtype(column) or types.is_string_dtype(column)
+    if not is_text and not isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    levels = sorted(set(_labels(column)[1]))
+    numeric = pd.Series(levels, dtype=object).str.fullmatch(r"[-+?$]?[\d.,]*\d([eE][-+]?\d+)? ?%?")
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        if 2 * numeric.sum() > len(levels) or set(levels) <= {"True", "False"}:
+            return None  # numbers with some text among them, which `numbers` will name
+        if len(levels) > max(20, len(column) / 2):
+            raise ValueError(
+                f"Column {column.name!r} of {what} is text that hardly repeats, such as "
+                f"{levels[0]!r}. Drop it, or convert it to numbers. Dates belong in the index."
+            )
+    if len(levels) > _MOST_CATEGORIES:
+        raise ValueError(
+            f"Column {column.name!r} of {what} has {len(levels):,} categories, over the limit of "
+            f"{_MOST_CATEGORIES}. Merge the rare ones."
+        )
+    return levels or None
+
+
+def _indicate(column: pd.Series, levels: list[str], what: str) -> np.ndarray:
+    codes, labels = _labels(column)
+    for code, label in enumerate(labels):
+        if label not in levels:
+            raise ValueError(
+                f"Column {column.name!r} of {what} has the category {label!r} at "
+                f"{describe(column.index[(codes == code).argmax()])}, which the model has not "
+                f"seen. Use one of {levels}, or refit."
+            )
+    rows = [[float(label == level) for level in levels] for label in labels]
+    return np.array([*rows, [np.nan] * len(levels)])[codes]

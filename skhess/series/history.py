@@ -1,0 +1,184 @@
+"""Checked series as plain arrays: on a regular calendar, with gaps filled, laid end to end."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from skhess.series.calendar import Calendar
+from skhess.series.columns import Encoding
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How a user's data were labelled, so that results can be labelled alike."""
+
+    calendar: Calendar
+    #: A panel's series; None for a single series.
+    ids: pd.Index | None
+    #: The names of the targets: the columns of a frame, or the name of a Series.
+    targets: list[Hashable]
+    past_exog: Encoding
+    exog: Encoding
+    #: Whether y came with no index, so that regressors are matched by position.
+    undated: bool
+
+    @cached_property
+    def n_lagged(self) -> int:
+        return len(self.targets) + len(self.past_exog.features)
+
+    @property
+    def n_ids(self) -> int:
+        return 1 if self.ids is None else len(self.ids)
+
+    def index(self, numbers: np.ndarray, positions: np.ndarray) -> pd.Index:
+        """Return the index for these series' numbers and calendar positions."""
+        if self.ids is None:
+            return self.calendar.labels(positions)
+        first = positions.min()
+        times = self.calendar.labels(np.arange(first, positions.max() + 1))
+        ids = (
+            self.ids
+            if isinstance(self.ids, pd.MultiIndex)
+            else pd.MultiIndex.from_arrays([self.ids])
+        )
+        return pd.MultiIndex(
+            [*ids.levels, times],
+            [*(codes[numbers] for codes in ids.codes), positions - first],
+            names=[*ids.names, times.name],
+            verify_integrity=False,
+        )
+
+    def place(self, number: int, position: int) -> str:
+        date = self.calendar.label(position)
+        return date if self.ids is None else f"{date} of series {self.ids.tolist()[number]!r}"
+
+
+class Origins(NamedTuple):
+    """Points to forecast from."""
+
+    #: Which of the history's series.
+    series: np.ndarray
+    #: The row of the first value to forecast, which may be one past the series' last.
+    rows: np.ndarray
+
+    def take(self, which: np.ndarray | slice) -> "Origins":
+        return Origins(self.series[which], self.rows[which])
+
+
+@dataclass(frozen=True)
+class History:
+    schema: Schema
+    #: (rows, columns): the targets, then the past regressors, then the known ones.
+    values: np.ndarray
+    #: Whether a row's targets were all given, and not filled in.
+    observed: np.ndarray
+    #: For each series: its number among the schema's ids, its rows, and the position after them.
+    numbers: np.ndarray
+    lengths: np.ndarray
+    ends: np.ndarray
+
+    @cached_property
+    def stops(self) -> np.ndarray:
+        return np.cumsum(self.lengths)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.stops - self.lengths
+
+    @property
+    def targets(self) -> np.ndarray:
+        return self.values[:, : len(self.schema.targets)]
+
+    @property
+    def lagged(self) -> np.ndarray:
+        return self.values[:, : self.schema.n_lagged]
+
+    @property
+    def is_panel(self) -> bool:
+        return len(self.lengths) > 1
+
+    @property
+    def latest(self) -> Origins:
+        return Origins(np.arange(len(self.lengths)), self.stops)
+
+    def origins(self, rows: np.ndarray) -> Origins:
+        return Origins(np.searchsorted(self.stops, rows, side="right"), rows)
+
+    def positions(self, origins: Origins) -> np.ndarray:
+        return origins.rows + (self.ends - self.stops)[origins.series]
+
+    def between(self, first: np.ndarray | int, stop: np.ndarray | int) -> "History":
+        """Keep the positions from `first` up to `stop`, and the series that have any."""
+        ends = np.minimum(self.ends, stop)
+        lengths = np.maximum(ends - np.maximum(self.ends - self.lengths, first), 0)
+        rows = ranges(self.stops - (self.ends - ends) - lengths, lengths)
+        kept = lengths > 0
+        values, observed = self.values[rows], self.observed[rows]
+        return History(self.schema, values, observed, self.numbers[kept], lengths[kept], ends[kept])
+
+    def tail(self, length: int) -> "History":
+        return self.between(self.ends - length, self.ends)
+
+    def with_future(self, exog: np.ndarray) -> "History":
+        """Add (series, steps, regressors) rows in which only the known regressors are given."""
+        steps = exog.shape[1]
+        blanks = np.full((*exog.shape[:2], self.schema.n_lagged), np.nan)
+        rows = np.concatenate([blanks, exog], 2).reshape(-1, self.values.shape[1])
+        places = np.repeat(self.stops, steps)
+        return replace(
+            self,
+            values=np.insert(self.values, places, rows, axis=0),
+            observed=np.insert(self.observed, places, False),
+            lengths=self.lengths + steps,
+            ends=self.ends + steps,
+        )
+
+    def before(
+        self, table: np.ndarray, origins: Origins, length: int, season: int = 1
+    ) -> np.ndarray:
+        """Return the (origins, columns, length) values of a table's rows just before each origin.
+
+        A series that is too short is continued backwards by repeating its first season.
+        """
+        starts = self.starts[origins.series]
+        short = origins.rows - starts < length
+        if len(table) >= length:
+            view = np.lib.stride_tricks.sliding_window_view(table, length, axis=0)
+            windows = view[np.maximum(origins.rows - length, 0)]
+        else:
+            windows = np.empty((len(starts), table.shape[1], length))
+        if short.any():
+            starts = starts[short, None]
+            available = origins.rows[short, None] - starts
+            offsets = available + np.arange(-length, 0)
+            wrapped = np.where(
+                offsets < 0, offsets % np.where(available < season, 1, season), offsets
+            )
+            windows[short] = table[starts + wrapped].mT
+        return windows
+
+    def known_after(self, origins: Origins, steps: int, season: int = 1) -> np.ndarray:
+        """Return the (origins, steps, regressors) known ahead; past the end, a season's repeat."""
+        known = self.values[:, self.schema.n_lagged :]
+        if not known.shape[1]:
+            return np.empty((len(origins.rows), steps, 0))
+        rows = origins.rows[:, None] + np.arange(steps)
+        stops = self.stops[origins.series, None]
+        cycle = np.minimum(season, self.lengths[origins.series, None])
+        return known[np.where(rows < stops, rows, stops - cycle + (rows - stops) % cycle)]
+
+    def actuals_after(self, origins: Origins, steps: int) -> np.ndarray:
+        """Return the (origins, steps, targets) that came true; NaN where none was given."""
+        rows = origins.rows[:, None] + np.arange(steps)
+        inside = rows < self.stops[origins.series, None]
+        rows = np.where(inside, rows, 0)
+        return np.where((inside & self.observed[rows])[..., None], self.targets[rows], np.nan)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return range(start, start + length) for each pair, joined."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -1,0 +1,240 @@
+"""The one place where users' series are checked and become a History.
+
+Gaps follow one policy: inputs carry the last known value forward, a filled value is never a
+target, and one warning gives the count and the first date.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhess.limits import require_memory
+from skhess.series.calendar import OFF_CALENDAR, describe
+from skhess.series.columns import Encoding, as_frame, numbers
+from skhess.series.history import History, Schema, ranges
+from skhess.series.indexing import Places, discover, locate
+
+NO_REGRESSORS = Encoding({})
+
+
+def read_history(
+    y: Any, exog: Any = None, past_exog: Any = None, *, past_encoding: Encoding | None = None
+) -> History:
+    """Check series and their regressors, and put them on their calendar."""
+    frame = as_frame(y, "y")
+    calendar, ids, places = discover(frame.index, "y")
+    targets = [y.name] if isinstance(y, pd.Series) else list(frame.columns)
+    encodings = [past_encoding or _learn(past_exog, "past_exog"), _learn(exog, "exog")]
+    schema = Schema(calendar, ids, targets, encodings[0], encodings[1], not _has_index(y))
+    return _fill(schema, places, _values(schema, frame, places, exog, past_exog))
+
+
+def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> History:
+    """Add new values. Those for times that are already known replace the old ones."""
+    schema, what = history.schema, "new_values"
+    frame = _targets_in_order(as_frame([y] if np.ndim(y) == 0 else y, what), schema, _has_index(y))
+    if _has_index(y) or schema.ids is not None:
+        new = _locate_targets(frame.index, history, what)
+    else:
+        new = Places(np.zeros(len(frame), dtype=int), history.ends[0] + np.arange(len(frame)))
+    values = _values(schema, frame, new, exog, past_exog, undated=not _has_index(y))
+    firsts = history.ends - history.lengths
+    old = Places(np.repeat(history.numbers, history.lengths), ranges(firsts, history.lengths))
+    kept = new.rows_of(old) < 0
+    places = Places(*(np.append(a[kept], b) for a, b in zip(old, new, strict=True)))
+    was_filled = np.append(~history.observed[kept], np.zeros(len(frame), dtype=bool))
+    return _fill(schema, places, np.vstack([history.values[kept], values]), was_filled)
+
+
+def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarray:
+    """Return the (series, from `steps` to `most`, regressors) that follow each series' end."""
+    schema, n_series = history.schema, len(history.lengths)
+    _require_as_fitted(exog, schema.exog, "exog")
+    frame = _named(exog, schema.exog, "exog")
+    wanted = Places(np.repeat(history.numbers, most), ranges(history.ends, np.full(n_series, most)))
+    by_label = _has_index(exog) and not (schema.undated and steps <= len(frame) <= most)
+    if by_label:
+        rows = _rows_for(frame, schema, wanted, "exog").reshape(n_series, most)
+    elif n_series == 1 and len(frame) <= most:
+        rows = np.append(np.arange(len(frame)), np.full(most - len(frame), -1))[None]
+    else:
+        raise ValueError(
+            f"exog has no index, so it must hold just the {steps} future rows of a single series; "
+            f"it has {len(frame)}. Index it by time."
+        )
+    used, rows_used = np.unique(rows, return_inverse=True)
+    values = schema.exog.encode(frame.iloc[used[used >= 0]], "exog")
+    if used[0] < 0:
+        values = np.vstack([np.full(values.shape[1], np.nan), values])
+    future = values[rows_used.reshape(rows.shape)]
+    lacking = np.isnan(future).any(2)
+    if lacking[:, :steps].any():
+        series, step = np.argwhere(lacking[:, :steps])[0]
+        end = history.ends[series]
+        raise ValueError(
+            f"exog must have values for all {steps} steps from {schema.calendar.label(end)} to "
+            f"{schema.calendar.label(end + steps - 1)}, but has none for "
+            f"{schema.place(history.numbers[series], end + step)}."
+        )
+    return future[:, : np.append(lacking.any(0), True).argmax()]
+
+
+def _has_index(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame)
+
+
+def _learn(regressors: Any, what: str) -> Encoding:
+    return NO_REGRESSORS if regressors is None else Encoding.learn(as_frame(regressors, what), what)
+
+
+def _require_as_fitted(regressors: Any, encoding: Encoding, what: str) -> None:
+    if regressors is None and encoding.categories:
+        raise ValueError(f"Pass {what}: the model was fitted with {list(encoding.categories)}.")
+    if regressors is not None and not encoding.categories:
+        raise ValueError(f"The model was fitted without {what}. Leave it out, or refit with it.")
+
+
+def _named(regressors: Any, encoding: Encoding, what: str) -> pd.DataFrame:
+    """Return regressors as a frame; columns with no names are taken in the order of the fit."""
+    frame = as_frame(regressors, what)
+    nameless = (
+        not isinstance(regressors, pd.DataFrame) and getattr(regressors, "name", None) is None
+    )
+    if nameless and frame.shape[1] == len(encoding.categories):
+        return frame.set_axis(list(encoding.categories), axis=1)
+    return frame
+
+
+def _targets_in_order(frame: pd.DataFrame, schema: Schema, named: bool) -> pd.DataFrame:
+    if frame.shape[1] == len(schema.targets) and (frame.shape[1] == 1 or not named):
+        return frame
+    if not set(schema.targets) <= set(frame.columns):
+        raise ValueError(f"new_values must have the columns {schema.targets}; got {list(frame)}.")
+    return frame[schema.targets]
+
+
+def _locate_targets(index: pd.Index, history: History, what: str) -> Places:
+    schema = history.schema
+    if schema.ids is not None and index.nlevels == 1:
+        raise ValueError(f"{what} must be indexed by (series, time), as the panel was.")
+    places = locate(index, schema, what)
+    strays = (places.numbers < 0) | (places.positions == OFF_CALENDAR)
+    if strays.any():
+        raise ValueError(
+            f"{what} has a row at {describe(index[int(strays.argmax())])}, which is not a series "
+            "and step of the fitted calendar. Drop it, or refit."
+        )
+    last = pd.Series(places.positions).groupby(places.numbers).max()
+    ends = history.ends[last.index]
+    if (early := last.to_numpy() < ends - 1).any():
+        raise ValueError(
+            f"{what} end before the last known value, which is at "
+            f"{schema.place(last.index[early.argmax()], ends[early.argmax()] - 1)}. Pass later ones."
+        )
+    return places
+
+
+def _rows_for(frame: pd.DataFrame, schema: Schema, wanted: Places, what: str) -> np.ndarray:
+    if frame.index.nlevels == 1:  # the same regressors for every series of a panel
+        wanted = Places(np.zeros_like(wanted.numbers), wanted.positions)
+    return locate(frame.index, schema, what).rows_of(wanted)
+
+
+def _values(
+    schema: Schema,
+    frame: pd.DataFrame,
+    places: Places,
+    exog: Any,
+    past_exog: Any,
+    undated: bool = False,
+) -> np.ndarray:
+    """Return the targets, and beside each row of them the regressors of the same time."""
+    parts = [numbers(column, "y")[:, None] for _, column in frame.items()]
+    for what, data, encoding in [
+        ("past_exog", past_exog, schema.past_exog),
+        ("exog", exog, schema.exog),
+    ]:
+        _require_as_fitted(data, encoding, what)
+        if data is None:
+            continue
+        regressors = _named(data, encoding, what)
+        values = encoding.encode(regressors, what)
+        if _has_index(data) and not (schema.undated or undated):
+            rows = _rows_for(regressors, schema, places, what)
+            _require_cover(schema, places, rows >= 0, ~np.isnan(parts[0][:, 0]), what)
+            values = np.where(rows[:, None] >= 0, values[rows], np.nan)
+        elif len(values) != len(frame):
+            raise ValueError(
+                f"{what} has {len(values)} rows and y has {len(frame)}. Give them the same rows, "
+                "or index both by time."
+            )
+        parts.append(values)
+    return np.hstack(parts)
+
+
+def _require_cover(
+    schema: Schema, places: Places, found: np.ndarray, needed: np.ndarray, what: str
+) -> None:
+    """Regressors may skip some dates, but must reach both ends of each series."""
+    rows = np.flatnonzero(needed)
+    rows = rows[np.argsort(places.keys()[rows], kind="stable")]
+    changes = np.diff(places.numbers[rows], prepend=-1, append=-1) != 0
+    vital = changes[:-1] | changes[1:] | (2 * found[rows].sum() < len(rows))
+    for row in rows[vital & ~found[rows]][:1]:
+        raise ValueError(
+            f"{what} has no row for {schema.place(places.numbers[row], places.positions[row])}. "
+            f"It must cover the dates of y: extend {what}, or cut y to match."
+        )
+
+
+def _fill(
+    schema: Schema, places: Places, values: np.ndarray, was_filled: np.ndarray | None = None
+) -> History:
+    """Spread rows over their calendar, from each series' first complete row to its last row."""
+    firsts = np.full(schema.n_ids, np.iinfo(np.int64).max)
+    ends = np.full(schema.n_ids, OFF_CALENDAR)
+    np.minimum.at(firsts, places.numbers, places.positions)
+    np.maximum.at(ends, places.numbers, places.positions + 1)
+    lengths = ends - firsts
+    require_memory(
+        24 * float(lengths.sum()) * values.shape[1],
+        f"Series of {lengths.sum():,} steps in all, gaps included,",
+        "Drop stray dates, or resample",
+    )
+    rows = places.positions + (np.cumsum(lengths) - ends)[places.numbers]
+    grid = np.full((lengths.sum(), values.shape[1]), np.nan)
+    grid[rows] = values
+    blank = np.isnan(grid)
+    observed = ~blank[:, : len(schema.targets)].any(1)
+    if was_filled is not None:
+        observed[rows[was_filled]] = False
+    history = History(schema, grid, observed, np.arange(schema.n_ids), lengths, ends)
+    if not blank.any():
+        return history
+
+    source = np.maximum.accumulate(np.where(blank, -1, np.arange(len(grid))[:, None]))
+    complete = source.min(1) >= np.repeat(history.starts, lengths)
+    n_complete = np.add.reduceat(complete.astype(int), history.starts)
+    if not n_complete.all():
+        _refuse_blank(history, source, int(n_complete.argmin()))
+    grid[:] = np.take_along_axis(grid, source, 0)
+    gaps = history.origins(np.flatnonzero(blank.any(1)))
+    warnings.warn(
+        f"{len(gaps.rows):,} of {len(grid):,} steps are blank or absent, the first at "
+        f"{schema.place(gaps.series[0], history.positions(gaps)[0])}. As inputs they carry the "
+        "last known value forward; they are never targets.",
+        stacklevel=4,
+    )
+    return history.between(ends - n_complete, ends)
+
+
+def _refuse_blank(history: History, source: np.ndarray, series: int) -> None:
+    schema = history.schema
+    names = [*schema.targets, *schema.past_exog.features, *schema.exog.features]
+    name = names[int(source[history.stops[series] - 1].argmin())]
+    where = "" if schema.ids is None else f" for series {schema.ids.tolist()[series]!r}"
+    raise ValueError(
+        f"Column {'y' if name is None else name!r} has no values at all{where}. Drop it."
+    )
