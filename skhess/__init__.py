@@ -1,0 +1,31 @@
+"""Forecast time series with small neural networks, and tell from their curvature which generalize."""
+
+from skhess import datasets, metrics
+from skhess.any_regressor import forecast
+from skhess.backtesting.report import Backtest
+from skhess.backtesting.rolling_origins import backtest
+from skhess.curvature.expected_error import Curvature
+from skhess.curvature.result import HessianTraces
+from skhess.forecaster import MLPForecaster
+from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
+from skhess.search import HessianSearchCV
+from skhess.series.windows import make_windows
+from skhess.traces import hessian_traces
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Backtest",
+    "Curvature",
+    "HessianGeneralizationScorer",
+    "HessianSearchCV",
+    "HessianTraces",
+    "MLPForecaster",
+    "backtest",
+    "datasets",
+    "forecast",
+    "hessian_scorer",
+    "hessian_traces",
+    "make_windows",
+    "metrics",
+]

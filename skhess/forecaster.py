@@ -1,0 +1,246 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from skhess.base import BaseForecaster
+from skhess.model.export import ForecasterModule
+from skhess.model.fitting import Fit, fit_models
+from skhess.model.settings import check_settings
+from skhess.series.calibration import HeldOut
+from skhess.series.rolling import Predict
+from skhess.series.windows import Windows
+from skhess.table.examples import Examples
+from skhess.tabular import as_examples, check_rows, check_table
+
+
+class MLPForecaster(BaseForecaster):
+    """Forecast with a linear autoregression and an ensemble of small neural networks.
+
+    ``fit(X, y)`` is a plain regressor on windows, for scikit-learn's searches. ``fit_series(y)``
+    makes the windows itself, and can then forecast. The network of Borovykh, Bohte and Oosterlee
+    (2019) is ``linear_skip=False, n_networks=1, early_stopping=None, scaling="standard"``.
+
+    Parameters
+    ----------
+    lags : int, default=None
+        Use lags 1 to `lags` of each series, and every other column. With None, ``fit`` uses all
+        columns and ``fit_series`` chooses.
+    hidden_layer_sizes : tuple of int, default=(100, 100)
+        The width of each hidden layer.
+    activation : {"relu", "tanh", "logistic", "gelu", "softplus", "identity"}, default="relu"
+        The hidden layers' function.
+    fit_intercept : bool, default=True
+        Whether layers, and the linear skip, have biases.
+    solver : {"adam", "sgd", "normalized_sgd"}, default="adam"
+        "normalized_sgd" divides each network's gradient by its L2 norm.
+    momentum : float, default=0
+        Heavy-ball momentum for the two SGD solvers.
+    learning_rate : float, default=1e-3
+        The constant step size.
+    batch_size : int or None, default=32
+        The rows behind each step; None for all of them.
+    max_steps : int, default=3000
+        The most updates to make.
+    loss : {"squared_error", "absolute_error"}, default="squared_error"
+        What training minimises. Traces are always those of the squared error.
+    alpha : float, default=0
+        Adds `alpha` times the sum of squared weights, without biases, to the mean loss.
+    dropout : float, default=0
+        The chance that training drops a hidden unit.
+    input_noise : float, default=0
+        The standard deviation of the noise that training adds to standardised inputs.
+    early_stopping : {"validation", "curvature", None}, default="validation"
+        With "validation", each network holds out another block of consecutive rows, and the
+        weights (a moving average) of least held-out loss are kept. "curvature" keeps those of
+        least expected error and holds nothing out. None runs `max_steps`.
+    n_networks : int, default=5
+        The networks to train together and average.
+    linear_skip : bool, default=True
+        Fit a ridge autoregression first, and the networks to its residual. On a panel, also blend
+        in each series' own linear model.
+    scaling : {"window", "standard", None}, default="window"
+        "window" centres each row on its own level, where the data show that y continues the lag
+        columns in the same units. Elsewhere it is "standard": one mean and scale for each series.
+    record_curvature : bool, default=False
+        Add the train error, the traces and the expected error to `history_`.
+    device : str or torch.device, default="cpu"
+        Where to train and take traces; "auto" picks an accelerator if there is one. Predictions
+        are made on the CPU.
+    dtype : {"float32", "float64"}, default="float32"
+        The precision of training.
+    random_state : int, RandomState or None, default=None
+        Seeds the weights, batches and noise. Global generators are never used.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    n_steps_ : int
+        The step whose weights were kept. With a linear skip, 0 is the linear model alone.
+    curvature_ : Curvature
+        The train error, traces and expected error of the fit.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had any.
+
+    Examples
+    --------
+    >>> from skhess import MLPForecaster
+    >>> from skhess.datasets import load_sea_temperatures
+    >>> model = MLPForecaster(random_state=0).fit_series(load_sea_temperatures())
+    >>> model.forecast(3).index.strftime("%Y-%m").tolist()
+    ['2011-01', '2011-02', '2011-03']
+    >>> model.forecast_interval(3, coverage=0.9).columns.tolist()
+    ['lower', 'upper']
+    """
+
+    def __init__(
+        self,
+        lags: int | None = None,
+        *,
+        hidden_layer_sizes: Sequence[int] = (100, 100),
+        activation: str = "relu",
+        fit_intercept: bool = True,
+        solver: str = "adam",
+        momentum: float = 0.0,
+        learning_rate: float = 1e-3,
+        batch_size: int | None = 32,
+        max_steps: int = 3000,
+        loss: str = "squared_error",
+        alpha: float = 0.0,
+        dropout: float = 0.0,
+        input_noise: float = 0.0,
+        early_stopping: str | None = "validation",
+        n_networks: int = 5,
+        linear_skip: bool = True,
+        scaling: str | None = "window",
+        record_curvature: bool = False,
+        device: Any = "cpu",
+        dtype: Any = "float32",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.lags = lags
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.momentum = momentum
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.loss = loss
+        self.alpha = alpha
+        self.dropout = dropout
+        self.input_noise = input_noise
+        self.early_stopping = early_stopping
+        self.n_networks = n_networks
+        self.linear_skip = linear_skip
+        self.scaling = scaling
+        self.record_curvature = record_curvature
+        self.device = device
+        self.dtype = dtype
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit a table of windows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+            Windows, as from :func:`make_windows`, or any other table.
+        y : array-like of shape (rows,) or (rows, outputs)
+            Their targets.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        fitted = self._unfitted()
+        values, targets = check_table(fitted, X, y)
+        [fit] = self._fit_all([as_examples(X, values, targets)])
+        return self._become(fitted._adopt(fit, flat_target=targets.ndim == 1))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict the targets of windows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+            Windows with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+            Shaped like the y of the fit.
+        """
+        predictions = self._predict_rows()(check_rows(self, X))
+        return predictions[:, 0] if self._flat_target else predictions
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """The course of training, as a frame indexed by step.
+
+        ``train_loss``, ``penalty`` (the L2 term) and ``validation_loss`` are in the units that
+        the networks train in, and so compare with each other. `record_curvature` adds
+        ``train_error`` and ``expected_error``, in the squared units of y, and the traces.
+        """
+        check_is_fitted(self)
+        return pd.DataFrame(self._history).set_index("step")
+
+    def to_torch(self) -> nn.Module:
+        """Export the regressor on windows, scaling included.
+
+        Returns
+        -------
+        torch.nn.Module
+            Maps rows of X to (rows, outputs) predictions. Its parameters are copies of the
+            networks' weights, and its ``networks`` is a list of ``nn.Sequential``.
+        """
+        check_is_fitted(self)
+        return ForecasterModule(self._predictor)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_predictor")
+
+    def _predict_rows(self) -> Predict:
+        if not self.__sklearn_is_fitted__():  # check_is_fitted alone costs more than a prediction
+            check_is_fitted(self)
+        return self._predictor.predict
+
+    def _fit_all(self, all_examples: list[Examples]) -> list[Fit]:
+        settings = check_settings(vars(self))
+        fits = []
+        for fit in fit_models([(settings, examples) for examples in all_examples]):
+            if isinstance(fit, ValueError):
+                raise fit
+            fits.append(fit)
+        return fits
+
+    def _fit_windows(self, all_windows: list[Windows]) -> list[tuple[Self, list[HeldOut]]]:
+        """Fit a copy to each set of windows, none of which is ever laid out whole."""
+        results = []
+        for windows, fit in zip(
+            all_windows, self._fit_all([w.examples() for w in all_windows]), strict=True
+        ):
+            fitted = self._unfitted()._adopt(
+                fit, flat_target=fit.predictor.layers[-1].shape[-1] == 1
+            )
+            fitted.feature_names_in_ = np.array(windows.columns, dtype=object)
+            fitted.n_features_in_ = len(windows.columns)
+            results.append((fitted, [(block, member.predict) for block, member in fit.held_out]))
+        return results
+
+    def _adopt(self, fit: Fit, *, flat_target: bool) -> Self:
+        self._predictor, self._history, self._flat_target = fit.predictor, fit.history, flat_target
+        self.n_steps_, self.curvature_ = fit.n_steps, fit.curvature
+        return self

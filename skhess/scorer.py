@@ -1,0 +1,114 @@
+"""A scikit-learn scorer that looks at a model's curvature as well as its errors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skhess.arguments import choice, number
+from skhess.traces import hessian_traces
+from skhess.unwrapping import unwrap
+
+CRITERIA = ("generalization", "expected_error", "noise_robustness", "input_trace", "weight_trace")
+
+
+@dataclass(frozen=True)
+class HessianGeneralizationScorer:
+    """Score a fitted network by how well its curvature says it will generalize.
+
+    Greater is better, so each score is minus its criterion. Errors are in the squared units of
+    the y given. A negative trace counts by its size: it is a sign of no minimum, not of a flat
+    one. The model may be inside a pipeline, a target transform or a search.
+
+    Parameters
+    ----------
+    criterion : str, default="generalization"
+        ``"generalization"``
+            (2 x the MSE on the given rows + the expected error) / 3.
+        ``"expected_error"``
+            The training error plus a charge for curvature, as recorded by the fit.
+        ``"noise_robustness"``
+            The MSE plus ``noise**2 / 2`` times the input trace: the error to expect with noisy
+            inputs.
+        ``"input_trace"``, ``"weight_trace"``
+            The raw traces. They favour a network that has learned nothing.
+
+        The first two need an :class:`MLPForecaster`. The others also take an ``MLPRegressor`` or
+        a skorch regressor.
+    noise : float, default=0.1
+        For "noise_robustness": the noise's standard deviation, in the units of the network's
+        inputs, which for a forecaster are standardised.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+    >>> from skhess import MLPForecaster, hessian_scorer, make_windows
+    >>> from skhess.datasets import load_sunspots
+    >>> hessian_scorer
+    HessianGeneralizationScorer(criterion='generalization', noise=0.1)
+    >>> model, grid = MLPForecaster(random_state=0), {"lags": [1, 9]}
+    >>> search = GridSearchCV(model, grid, cv=TimeSeriesSplit(3), scoring=hessian_scorer)
+    >>> search.fit(*make_windows(load_sunspots(), lags=9)).best_params_
+    {'lags': 9}
+    """
+
+    criterion: str = "generalization"
+    noise: float = 0.1
+
+    def __post_init__(self) -> None:
+        choice("criterion", self.criterion, CRITERIA)
+        number("noise", self.noise)
+
+    def __call__(self, estimator: Any, X: Any, y: Any) -> float:
+        """Return the estimator's score on the rows (X, y)."""
+        match self.criterion:
+            case "generalization":
+                value = (2 * _error(estimator, X, y) + _expected_error(estimator, X, y)) / 3
+            case "expected_error":
+                value = _expected_error(estimator, X, y)
+            case "noise_robustness":
+                value = _error(estimator, X, y) + self.noise**2 / 2 * _sensitivity(estimator, X, y)
+            case "input_trace":
+                value = abs(hessian_traces(estimator, X, y).input)
+            case _:
+                value = abs(hessian_traces(estimator, X, y).weight)
+        return -value if np.isfinite(value) else -np.inf
+
+
+hessian_scorer = HessianGeneralizationScorer()
+
+
+def _error(estimator: Any, X: Any, y: Any) -> float:
+    predictions, targets = np.asarray(estimator.predict(X)), np.asarray(y, dtype=np.float64)
+    if len(targets) != len(predictions) or targets.size != predictions.size:
+        raise ValueError(
+            f"y has the shape {targets.shape}, but the predictions {predictions.shape}."
+        )
+    if not np.isfinite(targets).all():
+        raise ValueError("y holds NaN or infinity. Score on finite rows, as make_windows gives.")
+    return float(np.mean((predictions.reshape(targets.shape) - targets) ** 2))
+
+
+def _expected_error(estimator: Any, X: Any, y: Any) -> float:
+    errors = []
+    for inner in unwrap(estimator, X, y):
+        if not hasattr(inner.model, "curvature_"):
+            raise TypeError(
+                "The expected error needs the record that a fitted MLPForecaster keeps of its "
+                f"training, and this {type(inner.model).__name__} has none. For other networks use "
+                "criterion='noise_robustness', 'input_trace' or 'weight_trace'."
+            )
+        errors.append(inner.model.curvature_.expected_error * inner.squared_unit())
+    return sum(errors) / len(errors)
+
+
+def _sensitivity(estimator: Any, X: Any, y: Any) -> float:
+    """Return the input trace, with the loss in the squared units of y."""
+    traces = []
+    for inner in unwrap(estimator, X, y):
+        unit = inner.squared_unit()
+        if (predictor := getattr(inner.model, "_predictor", None)) is not None:
+            _, _, scale = predictor.scaler.transform(predictor.read(np.asarray(inner.X)))
+            unit *= float(np.mean(scale**2))
+        traces.append(abs(hessian_traces(inner.model, inner.X, inner.y).input) * unit)
+    return sum(traces) / len(traces)

@@ -1,0 +1,302 @@
+"""A grid search that can do without held-out rows."""
+
+from functools import partial
+from math import prod
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, indexable
+
+from skhess.arguments import integer, reject
+from skhess.base import BaseForecaster
+from skhess.limits import MAX_CANDIDATES
+from skhess.model.settings import fresh_seed
+from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
+from skhess.selection.results import report_failures, tabulate
+from skhess.selection.trials import Trial, Trials
+from skhess.series.rolling import Predict
+from skhess.series_fitting import predictor_for
+from skhess.table.blocks import apart
+from skhess.tabular import require_targets, row_times, target_horizon
+
+
+class HessianSearchCV(BaseForecaster):
+    """Choose among networks by their curvature, from one fit each and with no rows held out.
+
+    Given `cv`, it is a faster ``GridSearchCV``: candidates and folds of one shape train as a
+    stack, and those that differ only in ``max_steps`` share a run.
+
+    Parameters
+    ----------
+    estimator : estimator
+        An :class:`MLPForecaster`, bare or wrapped. With `cv` and an ordinary `scoring`, any
+        regressor.
+    param_grid : dict or list of dict
+        The values to try, as for ``GridSearchCV``.
+    cv : splitter, iterable of splits, int or None, default=None
+        None fits each candidate once, to all rows. An int means ``KFold``, as in scikit-learn;
+        prefer ``TimeSeriesSplit``. Where rows have several steps as targets, training rows that
+        share one with a test row are left out.
+    scoring : str, callable, list or dict, optional
+        As for ``GridSearchCV``. By default :data:`hessian_scorer` or, with ``cv=None``, the
+        "expected_error" criterion. With ``cv=None`` only a
+        :class:`HessianGeneralizationScorer` can rank.
+    n_best : int, default=1
+        Predict with the average of this many of the best candidates.
+    refit : bool, str or callable, default=True
+        Whether to keep the best candidates, fitted to all rows; with several scores, the name of
+        the one that ranks; or a function from ``cv_results_`` to the best index.
+    n_jobs : int, optional
+        The joblib workers that share the fits.
+    verbose : bool, default=False
+        Show a progress bar.
+    error_score : float or "raise", default=nan
+        The score of a fit that fails. Such a candidate always ranks last.
+
+    Attributes
+    ----------
+    cv_results_ : dict of arrays
+        The keys of ``GridSearchCV``, and ``mean_train_error``, ``mean_input_trace``,
+        ``mean_weight_trace`` and ``mean_expected_error``, all measured on training rows.
+    best_estimator_ : estimator
+        The best candidate, fitted to all rows.
+    best_estimators_ : list of estimator
+        The `n_best` best.
+    best_params_, best_score_, best_index_ : dict, float, int
+        The best candidate's parameters, mean score and row in `cv_results_`.
+    scorer_, multimetric_, n_splits_, refit_time_, n_features_in_, feature_names_in_ : object
+        As in ``GridSearchCV``.
+
+    Examples
+    --------
+    >>> from skhess import HessianSearchCV, MLPForecaster
+    >>> from skhess.datasets import load_sunspots
+    >>> search = HessianSearchCV(MLPForecaster(random_state=0), {"lags": [1, 9]})
+    >>> search.fit_series(load_sunspots()).best_params_
+    {'lags': 9}
+    >>> search.forecast(2).index.year.tolist()
+    [2009, 2010]
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        cv: Any = None,
+        scoring: Any = None,
+        n_best: int = 1,
+        refit: Any = True,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        error_score: float | str = np.nan,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.scoring = scoring
+        self.n_best = n_best
+        self.refit = refit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.error_score = error_score
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Fit and rank every candidate.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+            Windows, as from :func:`make_windows`.
+        y : array-like of shape (rows,) or (rows, outputs)
+            Their targets.
+        groups : array-like of shape (rows,), optional
+            For splitters that need them.
+
+        Returns
+        -------
+        self
+            The fitted search.
+        """
+        require_targets(self, y)
+        fitted = self._unfitted()
+        fitted._search(*indexable(X, y, groups))
+        return self._become(fitted)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict with the average of the best candidates.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+            Windows with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, outputs)
+            Shaped like the y of the fit.
+        """
+        return np.mean([best.predict(X) for best in self._best()], axis=0)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Score rows: by the ranking scorer if there were splits, else by :data:`hessian_scorer`.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Windows and their targets.
+
+        Returns
+        -------
+        float
+            Greater is better.
+        """
+        best = self._best()
+        # The default with no splits, the expected error, would ignore the rows given.
+        scorer = hessian_scorer if self.scoring is None else self.scorer_
+        scores = _named_scores(scorer, best[0] if len(best) == 1 else self, X, y)
+        return scores[self.refit if self.multimetric_ else "score"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _best(self) -> list[Any]:
+        check_is_fitted(self)
+        if not self.refit:
+            raise ValueError(
+                "With refit=False the search keeps no model. Use refit=True to predict."
+            )
+        return self.best_estimators_
+
+    def _predict_rows(self) -> Predict:
+        each = [predictor_for(best) for best in self._best()]
+        return lambda rows: sum(predict(rows) for predict in each) / len(each)
+
+    def _search(self, X: Any, y: Any, groups: Any) -> None:
+        integer("n_best", self.n_best)
+        if self.error_score != "raise" and not isinstance(self.error_score, int | float):
+            reject("error_score", self.error_score, "a number or 'raise'")
+        candidates, splits = _candidates(self.param_grid), self._splits(X, y, groups)
+        self.scorer_, self.n_splits_ = self._scorers(), len(splits)
+        metric = self.refit if isinstance(self.refit, str) else "score"
+        n_kept = 0 if self.cv is not None or not self.refit else self.n_best
+        keep = list if n_kept and callable(self.refit) else partial(_best_trials, n_kept, metric)
+        score = partial(_named_scores, self.scorer_)
+        plan = Trials(self.estimator, candidates, X, y, splits, score, keep, fresh_seed())
+
+        trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
+        report_failures(trials, self.error_score)
+        self.cv_results_ = tabulate(candidates, trials, self.error_score)
+        self.multimetric_ = "rank_test_score" not in self.cv_results_
+        if self.multimetric_ and not self.refit:
+            return
+        best = self._choose(metric, failed={trial.candidate for trial in trials if trial.error})
+        if not self.refit:
+            return
+
+        start = perf_counter()
+        if self.cv is None:
+            self.best_estimators_ = [trials[k].fitted for k in best]
+        else:
+            self.best_estimators_ = plan.refit(best)
+        self.refit_time_, self.best_estimator_ = perf_counter() - start, self.best_estimators_[0]
+        for name in ("n_features_in_", "feature_names_in_"):
+            if hasattr(self.best_estimator_, name):
+                setattr(self, name, getattr(self.best_estimator_, name))
+
+    def _choose(self, metric: str, failed: set[int]) -> list[int]:
+        """Set the best candidate's attributes, and return the rows of the `n_best`."""
+        results = self.cv_results_
+        if callable(self.refit):
+            best = [
+                integer(
+                    "The index that refit returns",
+                    self.refit(results),
+                    0,
+                    len(results["params"]) - 1,
+                )
+            ]
+        else:
+            metric = metric if self.multimetric_ else "score"
+            if f"rank_test_{metric}" not in results:
+                reject(
+                    "With several scores, refit",
+                    self.refit,
+                    "the name of one, a function, or False",
+                )
+            ranked = np.argsort(results[f"rank_test_{metric}"], kind="stable").tolist()
+            best = [k for k in ranked if k not in failed][: self.n_best] or ranked[:1]
+            self.best_score_ = results[f"mean_test_{metric}"][best[0]]
+        self.best_index_, self.best_params_ = best[0], results["params"][best[0]]
+        return best
+
+    def _scorers(self) -> Any:
+        scoring = self.scoring
+        if scoring is None:
+            return (
+                HessianGeneralizationScorer("expected_error") if self.cv is None else hessian_scorer
+            )
+        if isinstance(scoring, list | tuple | set):
+            scoring = {name: name for name in scoring}
+        several = isinstance(scoring, dict)
+        if several and self.refit and not callable(self.refit) and self.refit not in scoring:
+            reject(
+                "With several scores, refit",
+                self.refit,
+                f"one of {list(scoring)}, a function, or False",
+            )
+        ranking = scoring.get(self.refit, hessian_scorer) if several else scoring
+        if self.cv is None and not isinstance(ranking, HessianGeneralizationScorer):
+            raise ValueError(
+                f"With cv=None, scoring={ranking!r} would rank candidates on their training rows, "
+                "and reward overfitting. Pass cv=TimeSeriesSplit(), or a HessianGeneralizationScorer."
+            )
+        if several:
+            return {name: check_scoring(self.estimator, each) for name, each in scoring.items()}
+        return check_scoring(self.estimator, scoring)
+
+    def _splits(self, X: Any, y: Any, groups: Any) -> list[Any]:
+        if self.cv is None:
+            return [None]
+        rows = np.arange(len(y))
+        splits = [
+            (rows[train], rows[test]) for train, test in check_cv(self.cv).split(X, y, groups)
+        ]
+        if not splits:
+            raise ValueError("cv gave no splits. Pass a splitter or a list, not a spent generator.")
+        if (horizon := target_horizon(X, y)) == 1:
+            return splits
+        times = row_times(X)
+        return [(train[apart(times[train], times[test], horizon)], test) for train, test in splits]
+
+
+def _candidates(param_grid: Any) -> list[dict[str, Any]]:
+    grid = ParameterGrid(param_grid)
+    count = sum(prod(map(len, part.values())) for part in grid.param_grid)
+    if not 0 < count <= MAX_CANDIDATES:
+        raise ValueError(
+            f"param_grid has {count:,} candidates, and must have from 1 to {MAX_CANDIDATES:,}. "
+            "For a larger one, use RandomizedSearchCV with hessian_scorer."
+        )
+    return list(grid)
+
+
+def _named_scores(scorer: Any, model: Any, X: Any, y: Any) -> dict[str, float]:
+    if isinstance(scorer, dict):
+        return {name: each(model, X, y) for name, each in scorer.items()}
+    score = scorer(model, X, y)
+    return score if isinstance(score, dict) else {"score": score}
+
+
+def _best_trials(count: int, metric: str, trials: list[Trial]) -> list[Trial]:
+    def rank(trial: Trial) -> tuple[float, int]:
+        score = trial.scores.get(metric, trial.scores.get("score", np.nan))
+        return np.inf if np.isnan(score) else -score, trial.candidate
+
+    return sorted((trial for trial in trials if trial.scores), key=rank)[:count]

@@ -1,0 +1,1 @@
+"""The parts of `HessianSearchCV`: running its trials, and tabulating them."""

@@ -1,0 +1,176 @@
+"""The package's forecasting as a native sktime forecaster."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from skhess.arguments import integer
+from skhess.forecaster import MLPForecaster
+from skhess.persistence import PlainStateMixin
+from skhess.sampling import chunks
+from skhess.series.calendar import OFF_CALENDAR
+from skhess.series.history import History
+from skhess.series.indexing import Places
+from skhess.series.reading import extend_history, read_history
+from skhess.series.windows import usable_rows
+from skhess.series_fitting import fit_histories, predictor_for
+
+try:
+    from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'skhess.sktime needs sktime. Install it with: pip install sktime (the "sktime" extra).'
+    ) from error
+
+_FRAMES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
+_ROWS_AT_ONCE = 2**14
+
+
+class SktimeMLPForecaster(PlainStateMixin, BaseForecaster):
+    """Forecast in sktime with an :class:`~skhess.MLPForecaster`, or with a search over one.
+
+    A panel is fitted as a whole, and the columns of a frame jointly. In-sample predictions are one
+    step ahead, and NaN until there is a window to predict from. ``update`` moves the origin; it
+    refits only after ``set_config(remember_data=True)``.
+
+    Parameters
+    ----------
+    regressor : estimator, optional
+        An ``MLPForecaster`` (the default), a search or any regressor on windows. Its ``lags`` sets
+        the window, which is otherwise chosen from the data.
+    horizon : int, default=1
+        The steps to predict at once. Longer forecasts roll these blocks forward.
+    random_state : int, optional
+        Replaces every ``random_state`` of the regressor.
+
+    Attributes
+    ----------
+    regressor_ : estimator
+        The fitted copy of `regressor`.
+
+    Examples
+    --------
+    >>> from skhess.datasets import load_sea_temperatures
+    >>> from skhess.sktime import SktimeMLPForecaster
+    >>> forecaster = SktimeMLPForecaster(random_state=0).fit(load_sea_temperatures().to_period())
+    >>> forecaster.predict(fh=[1, 12]).index.astype(str).tolist()
+    ['2011-01', '2011-12']
+    """
+
+    _tags = {
+        "authors": "skhess developers",
+        "maintainers": "skhess developers",
+        "y_inner_mtype": _FRAMES,
+        "X_inner_mtype": _FRAMES,
+        "capability:multivariate": True,
+        "capability:exogenous": True,
+        "capability:insample": True,
+        "capability:pred_int": True,
+        "capability:pred_int:insample": False,
+        "capability:missing_values": True,
+        "capability:non_contiguous_X": False,
+        "capability:update": True,
+        "capability:random_state": True,
+        "property:randomness": "derandomized",
+        "requires-fh-in-fit": False,
+    }
+
+    def __init__(
+        self, regressor: Any = None, horizon: int = 1, random_state: int | None = None
+    ) -> None:
+        self.regressor = regressor
+        self.horizon = horizon
+        self.random_state = random_state
+        super().__init__()
+
+    def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon) -> None:
+        regressor = MLPForecaster() if self.regressor is None else clone(self.regressor)
+        if self.random_state is not None:
+            seeds = [name for name in regressor.get_params() if name.endswith("random_state")]
+            regressor.set_params(**dict.fromkeys(seeds, self.random_state))
+        history = read_history(y, X)
+        [fit] = fit_histories(regressor, [history], integer("horizon", self.horizon))
+        self.regressor_, self._outlook = fit
+        self._in_sample = self._predict_in_sample(history)
+
+    def _update(
+        self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True
+    ) -> None:
+        if update_params and self.get_config()["remember_data"]:
+            self._fit(self._y, self._X, self._fh)
+            return
+        history = extend_history(self._outlook.tail, y, self._if_used(X), None)
+        keys, values = map(
+            np.concatenate, zip(self._predict_in_sample(history), self._in_sample, strict=True)
+        )
+        keys, newest = np.unique(keys, return_index=True)
+        self._in_sample, self._outlook = (keys, values[newest]), self._outlook.moved_to(history)
+
+    def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None = None) -> pd.DataFrame:
+        steps, places = self._locate(fh)
+        values = np.full((*steps.shape, len(self._outlook.tail.schema.targets)), np.nan)
+        if steps.max() > 0:
+            paths = self._outlook.ahead(
+                predictor_for(self.regressor_), steps.max(), self._if_used(X)
+            )
+            values = np.take_along_axis(paths, np.maximum(steps - 1, 0)[..., None], 1)
+        values = values.reshape(steps.size, -1)
+        if (past := steps.ravel() <= 0).any():
+            keys, fits = self._in_sample
+            rows = pd.Index(keys).get_indexer(places.keys()[past])
+            values[past] = np.where(rows[:, None] >= 0, fits[rows], np.nan)
+        return self._frame(values, places, self._outlook.tail.schema.targets)
+
+    def _predict_quantiles(
+        self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
+    ) -> pd.DataFrame:
+        outlook, (steps, places) = self._outlook, self._locate(fh)
+        if steps.min() <= 0:
+            raise NotImplementedError("Intervals are for steps after the end of every series.")
+        offsets = outlook.offsets(outlook.tail, outlook.tail.latest, steps.max(), np.array(alpha))
+        offsets = np.take_along_axis(offsets, steps[..., None, None] - 1, 1)
+        values = self._predict(fh, X).to_numpy()[..., None] + offsets.reshape(
+            steps.size, -1, len(alpha)
+        )
+        return self._frame(
+            values, places, pd.MultiIndex.from_product([self._get_varnames(), alpha])
+        )
+
+    def _locate(self, fh: ForecastingHorizon) -> tuple[np.ndarray, Places]:
+        """Return the (series, horizon) steps from each series' last value, and their places."""
+        tail = self._outlook.tail
+        lasts = tail.ends[:, None] - 1
+        if fh.is_relative and fh.to_pandas().dtype.kind == "i":
+            positions = lasts + fh.to_numpy()
+        else:
+            wanted = tail.schema.calendar.positions(fh.to_absolute_index(self.cutoff), "fh")
+            if wanted.min() == OFF_CALENDAR:
+                raise ValueError(f"fh holds times that are not steps of the series: {fh}.")
+            positions = np.broadcast_to(wanted, (len(lasts), len(fh)))
+        return positions - lasts, Places(np.repeat(tail.numbers, len(fh)), positions.ravel())
+
+    def _frame(self, values: np.ndarray, places: Places, columns: Any) -> pd.DataFrame:
+        index = self._outlook.tail.schema.index(*places)
+        return pd.DataFrame(values.reshape(len(index), -1), index, columns)
+
+    def _if_used(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
+        return X if self._outlook.tail.schema.exog.categories else None
+
+    def _predict_in_sample(self, history: History) -> tuple[np.ndarray, np.ndarray]:
+        """Return the keys of the places that follow a usable window, and their predictions."""
+        outlook, predict = self._outlook, predictor_for(self.regressor_)
+        origins = history.origins(
+            usable_rows(history, outlook.lags, horizon=0, pad=history.is_panel)
+        )
+        values = np.empty((len(origins.rows), len(history.schema.targets)))
+        for part in chunks(len(values), _ROWS_AT_ONCE):
+            values[part] = outlook.paths(predict, history, origins.take(part), 1)[:, 0]
+        return Places(history.numbers[origins.series], history.positions(origins)).keys(), values
+
+    @classmethod
+    def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
+        """Return quick settings for sktime's conformance tests."""
+        small = MLPForecaster(2, hidden_layer_sizes=(4,), max_steps=10, n_networks=2)
+        return [{"regressor": small, "random_state": 0}, {"horizon": 2, "random_state": 0}]

@@ -1,0 +1,100 @@
+"""Take (X, y) as scikit-learn hands them over, and describe them as training examples."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import validate_data
+
+from skhess.series.windows import STEP_NAME
+from skhess.table.examples import Examples
+from skhess.table.structure import infer_structure, named_series
+
+_FLOATS = [np.float64, np.float32]
+_VALUES_INSPECTED = 2**17
+
+
+def require_targets(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None. To "
+            "fit a series, call fit_series(series), or fit(*make_windows(series, lags))."
+        )
+
+
+def check_table(estimator: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return X and y as arrays, and record X's columns on the estimator."""
+    require_targets(estimator, y)
+    X, y = validate_data(estimator, X, y, dtype=_FLOATS, multi_output=True, y_numeric=True)
+    return X, np.asarray(y, dtype=np.float64)
+
+
+def check_rows(estimator: Any, X: Any) -> np.ndarray:
+    """Return the rows to predict as an array, quickly where they are plainly as in the fit."""
+    names = getattr(estimator, "feature_names_in_", None)
+    plain = X if names is None else None
+    if names is not None and isinstance(X, pd.DataFrame) and X.columns.tolist() == names.tolist():
+        plain = X.to_numpy()
+    if (
+        type(plain) is np.ndarray
+        and plain.dtype in _FLOATS
+        and plain.shape[1:] == (estimator.n_features_in_,)
+        and plain.size
+        and np.isfinite(plain).all()
+    ):
+        return plain
+    return validate_data(estimator, X, dtype=_FLOATS, reset=False)
+
+
+def row_times(X: Any) -> np.ndarray:
+    """Rank rows in time: by the index of a frame of named lags, which survives any shuffle."""
+    if isinstance(X, pd.DataFrame) and named_series(list(map(str, X.columns))):
+        times = X.index.get_level_values(-1)
+        if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) or times.dtype.kind == "i":
+            return pd.factorize(times, sort=True)[0]
+    return np.arange(np.shape(X)[0])
+
+
+def as_examples(given: Any, X: np.ndarray, y: np.ndarray) -> Examples:
+    """Describe the arrays that `check_table` made of the `given` X."""
+    series, panel = [], False
+    if isinstance(given, pd.DataFrame):
+        series = list(named_series(list(map(str, given.columns))).values())
+        panel = bool(series) and given.index.nlevels > 1 and given.index.droplevel(-1).nunique() > 1
+    times = row_times(given if series else X)
+    order = np.argsort(times, kind="stable")
+    y = y.reshape(len(X), -1)
+
+    def take(which: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.ascontiguousarray(X[order[which]], dtype=np.float64), y[order[which]]
+
+    # In a panel, the next window of a series lies a whole cross-section away.
+    by_series = np.lexsort((times, *given.index.codes[:-1])) if panel else order
+    inspected = by_series[: max(2000, _VALUES_INSPECTED // X.shape[1])]
+    structure = infer_structure(X[inspected], y[inspected], series, panel=panel)
+    return Examples(take, times[order], structure)
+
+
+def target_horizon(X: Any, y: Any) -> int:
+    """Return how many consecutive steps a row's targets cover, by their names or their values."""
+    if np.ndim(y) == 1:
+        return 1
+    if isinstance(y, pd.DataFrame) and (last := STEP_NAME.fullmatch(str(y.columns[-1]))):
+        return int(last[2])
+    values = np.asarray(X)
+    if values.dtype.kind not in "fi" or values.ndim != 2:
+        return 1
+    return as_examples(X, values.astype(np.float64), np.asarray(y, np.float64)).structure.horizon
+
+
+def latest_values(X: Any, y: Any) -> np.ndarray:
+    """Return, for each of the (rows, outputs) of y, the last value of its series in the window."""
+    if not isinstance(X, pd.DataFrame):
+        return np.asarray(X)[:, -1:]
+    series = named_series(list(map(str, X.columns)))
+    names = (
+        [STEP_NAME.sub(r"\1", str(name)) for name in y] if isinstance(y, pd.DataFrame) else ["y"]
+    )
+    if not all(1 in series.get(name, {}) for name in names):
+        raise ValueError(f"X has no column {names[0]}_lag1. Pass the X and y from make_windows.")
+    return X.iloc[:, [series[name][1] for name in names]].to_numpy()
