@@ -9,7 +9,6 @@ import datetime
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
@@ -86,15 +85,17 @@ def _describe_pandas(value: Any) -> tuple[str, dict[str, Any]] | None:
                 "weekmask": value.kwds["weekmask"],
                 "holidays": holidays,
             }
-        case pd.DateOffset() if type(value) is pd.DateOffset:
+        case pd.offsets.BaseOffset() if type(value) is pd.DateOffset:
             return "date offset", {"n": value.n, **value.kwds}
-        case pd.DateOffset() if value.freqstr.isalnum() or "-" in value.freqstr:
-            return (
-                ("offset", {"freq": value.freqstr}) if to_offset(value.freqstr) == value else None
-            )
+        case pd.offsets.BaseOffset() if _is_named_in_full(value):
+            return "offset", {"freq": value.freqstr}
         case datetime.tzinfo() if not str(value).startswith(("tz", "pytz", "<")):
             return "zone", {"name": str(value)}
     return None
+
+
+def _is_named_in_full(offset: Any) -> bool:
+    return offset.freqstr.replace("-", "").isalnum() and to_offset(offset.freqstr) == offset
 
 
 def _index(labels: list[Any], names: list[Any], freq: Any) -> pd.Index:

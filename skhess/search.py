@@ -164,6 +164,7 @@ class HessianSearchCV(BaseForecaster):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
+        tags.regressor_tags.poor_score = True  # the score is no R²
         return tags
 
     def _best(self) -> list[Any]:

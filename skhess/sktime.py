@@ -99,7 +99,7 @@ class SktimeMLPForecaster(PlainStateMixin, BaseForecaster):
         self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True
     ) -> None:
         if update_params and self.get_config()["remember_data"]:
-            self._fit(self._y, self._X, self._fh)
+            self._fit(self._y, getattr(self, "_X", None), self._fh)
             return
         history = extend_history(self._outlook.tail, y, self._if_used(X), None)
         keys, values = map(

@@ -8,13 +8,12 @@ from joblib import effective_n_jobs
 
 from skhess.arguments import central_levels, flag, integer, optional_integer
 from skhess.backtesting.report import Backtest, report
-from skhess.limits import MAX_FORECAST_STEPS
 from skhess.parallel import run_tasks
 from skhess.sampling import chunks
 from skhess.series.history import History, Origins
 from skhess.series.lags import find_seasons
 from skhess.series.reading import read_history
-from skhess.series.rolling import require_reach
+from skhess.series.rolling import check_steps, require_reach
 from skhess.series_fitting import fit_histories, predictor_for
 
 _MOST_REFITS_AT_ONCE = 12
@@ -83,7 +82,7 @@ def backtest(
     (15, ['MAE', 'RMSE', 'MASE', 'coverage', 'hit_rate'])
     """
     horizon = integer("horizon", horizon)
-    steps = integer("steps", horizon if steps is None else steps, most=MAX_FORECAST_STEPS)
+    steps = check_steps(horizon if steps is None else steps)
     levels = None if coverage is None else central_levels(coverage)
     history = read_history(y, exog, past_exog)
     cutoffs = _cutoffs(

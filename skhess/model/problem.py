@@ -11,11 +11,11 @@ from skhess.model.settings import Settings
 from skhess.network.hardware import stack_budget
 from skhess.network.plan import Member
 from skhess.sampling import chunks
-from skhess.table.stability import damping
 from skhess.table.blocks import cross_fit
 from skhess.table.examples import Examples
 from skhess.table.ridge import Ridge, calm_weights, fit_ridge, refit_ridge
 from skhess.table.scaling import fit_scaler
+from skhess.table.stability import damping
 
 #: Networks fit the skip's residual magnified to unit size, but never by more than 1 over this.
 _SMALLEST_RESIDUAL = 1e-3

@@ -92,7 +92,7 @@ class Calendar:
         days = np.median(np.diff(times.tz_localize(None)) / _DAY)
         cycles = [1 / 24 / days, 1 / days, 7 / days, 365.25 / days]
         if isinstance(self.step, offsets.BusinessDay) or getattr(self.anchor, "freqstr", "") == "B":
-            week = len(set(times.dayofweek))
+            week = len(set(times.day_of_week))
             cycles = [week, week * 365.25 / 7]
         elif days > 1 / 288:  # the hour is a cycle only for steps under five minutes
             cycles = cycles[1:]
@@ -159,9 +159,9 @@ def _candidates(times: pd.Index, name: Hashable) -> Iterator[Calendar]:
 
 def _steps(times: pd.DatetimeIndex, declared: Any) -> Iterator[Any]:
     """Yield the steps worth trying, the likeliest first."""
-    known = declared or (pd.infer_freq(times) if len(times) > 2 else None)
+    known = declared or pd.DatetimeIndex(times, freq="infer").freq
     if known is not None:
-        yield to_offset(known)
+        yield known
     if len(times) < 2:
         return
     usual = pd.Timedelta(_usual(np.diff(times.to_numpy())))
@@ -170,7 +170,7 @@ def _steps(times: pd.DatetimeIndex, declared: Any) -> Iterator[Any]:
         kinds = (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.BMonthEnd)
         yield from (kind(months) for kind in kinds if kind().is_on_offset(times[-1]))
         yield pd.DateOffset(months=months)
-    open_days = np.unique(times.dayofweek)
+    open_days = np.unique(times.day_of_week)
     if usual == _DAY and len(open_days) < 7 and times[-1] - times[0] >= 14 * _DAY:
         weekmask = " ".join(_WEEKDAYS[open_days])
         yield (

@@ -18,6 +18,7 @@ HeldOut = tuple[range, Predict]
 
 _MOST_ORIGINS = 1000
 _MOST_PANEL_ORIGINS = 4000
+_FEWEST_PANEL_ORIGINS = 10
 #: The local models' share of a panel's forecast, unless held-out errors argue for another.
 _USUAL_LOCAL_WEIGHT = 0.4
 
@@ -37,7 +38,8 @@ def calibrate(
         outlook = replace(outlook, local=own, local_weight=_USUAL_LOCAL_WEIGHT)
         # The local models hold out the end of each series, so only that can serve.
         wanted = np.maximum(history.lengths // 5, np.minimum(steps, history.lengths // 3))
-        cuts = history.ends - np.maximum(wanted, windows.horizon)
+        fewest = windows.horizon + _FEWEST_PANEL_ORIGINS // len(wanted)
+        cuts = history.ends - np.maximum(wanted, fewest)
         eligible = np.flatnonzero(windows.times >= cuts[windows.origins().series])
     if not held_out or not len(eligible):
         return outlook

@@ -120,6 +120,13 @@ class History:
         values, observed = self.values[rows], self.observed[rows]
         return History(self.schema, values, observed, self.numbers[kept], lengths[kept], ends[kept])
 
+    def to_frame(self) -> pd.DataFrame:
+        """Return the targets as given, with NaN where they were filled in."""
+        origins = self.origins(np.arange(len(self.values)))
+        index = self.schema.index(self.numbers[origins.series], self.positions(origins))
+        values = np.where(self.observed[:, None], self.targets, np.nan)
+        return pd.DataFrame(values, index, self.schema.targets)
+
     def tail(self, length: int) -> "History":
         return self.between(self.ends - length, self.ends)
 

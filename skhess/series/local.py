@@ -66,7 +66,7 @@ def fit_local(history: History, lags: int, season: int, *, robust: bool) -> Loca
 
     counts = np.minimum(history.lengths - lags, _LATEST_WINDOWS)
     order = np.argsort(-counts, kind="stable")[: (counts >= _FEWEST_WINDOWS).sum()]
-    per_series = max(counts.max(), 1) * n_targets * coefficients.shape[2]
+    per_series = counts.max(initial=1) * n_targets * coefficients.shape[2]
     for part in chunks(len(order), _CHUNK_VALUES // per_series):  # of like length: little padding
         series = order[part]
         fitted, levels, enough = _fit_chunk(history, series, counts[series], lags, robust)

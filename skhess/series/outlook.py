@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhess.arguments import integer
-from skhess.limits import MAX_FORECAST_STEPS
+from skhess.limits import require_memory
 from skhess.series.history import History, Origins
 from skhess.series.intervals import VOLATILITY_WINDOW, ErrorModel
 from skhess.series.local import LocalModels
 from skhess.series.reading import extend_history, read_future
-from skhess.series.rolling import Predict, require_finite, require_reach, roll, whole_blocks
+from skhess.series.rolling import (
+    Predict,
+    check_steps,
+    require_finite,
+    require_reach,
+    roll,
+    whole_blocks,
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,11 @@ class Outlook:
         self, history: History, origins: Origins, steps: int, levels: np.ndarray
     ) -> np.ndarray:
         """Return what to add to forecasts for their (origins, steps, targets, levels) quantiles."""
+        require_memory(
+            24 * len(origins.rows) * steps * len(levels) * len(history.schema.targets),
+            f"Giving {len(levels):,} quantiles of {len(origins.rows) * steps:,} forecasts",
+            "Ask for fewer steps or quantiles",
+        )
         if self.errors is None:
             raise ValueError(
                 "The series is too short to hold out the five errors that intervals need. Give it "
@@ -54,7 +65,7 @@ class Outlook:
 
     def ahead(self, predict: Predict, steps: int, exog: Any) -> np.ndarray:
         """Return the (series, steps, targets) forecasts from the end of each series."""
-        steps, history = integer("steps", steps, most=MAX_FORECAST_STEPS), self.tail
+        steps, history = check_steps(steps), self.tail
         require_reach(history, len(history.lengths), steps, self.horizon)
         if exog is None and not history.schema.exog.categories:
             return self.paths(predict, history, history.latest, steps)
@@ -74,8 +85,8 @@ class Outlook:
         self, predict: Predict, steps: int, exog: Any, levels: np.ndarray, names: list[Any]
     ) -> pd.DataFrame:
         tail, targets = self.tail, self.tail.schema.targets
-        values = self.ahead(predict, steps, exog)[..., None]
-        values = values + self.offsets(tail, tail.latest, steps, levels)
+        values = self.offsets(tail, tail.latest, check_steps(steps), levels)
+        values += self.ahead(predict, steps, exog)[..., None]
         columns = names if len(targets) == 1 else pd.MultiIndex.from_product([targets, names])
         return pd.DataFrame(values.reshape(-1, len(columns)), self.index(steps), columns)
 

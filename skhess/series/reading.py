@@ -4,7 +4,10 @@ Gaps follow one policy: inputs carry the last known value forward, a filled valu
 target, and one warning gives the count and the first date.
 """
 
+import inspect
+import traceback
 import warnings
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -225,9 +228,18 @@ def _fill(
         f"{len(gaps.rows):,} of {len(grid):,} steps are blank or absent, the first at "
         f"{schema.place(gaps.series[0], history.positions(gaps)[0])}. As inputs they carry the "
         "last known value forward; they are never targets.",
-        stacklevel=4,
+        stacklevel=_callers_level(),
     )
     return history.between(ends - n_complete, ends)
+
+
+def _callers_level() -> int:
+    """Return the stacklevel of the first frame outside the package."""
+    modules = (
+        frame.f_globals.get("__name__", "")
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return len(list(takewhile(lambda name: name.startswith("skhess."), modules)))
 
 
 def _refuse_blank(history: History, source: np.ndarray, series: int) -> None:

@@ -4,12 +4,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skhess.limits import require_memory
+from skhess.arguments import integer
+from skhess.limits import MAX_FORECAST_STEPS, require_memory
 from skhess.series.history import History, Origins
 from skhess.series.windows import as_rows
 
 #: Maps rows of X to their (rows, horizon * targets) predictions.
 Predict = Callable[[np.ndarray], np.ndarray]
+
+
+def check_steps(steps: int) -> int:
+    return integer("steps", steps, most=MAX_FORECAST_STEPS)
 
 
 def require_reach(history: History, n_origins: int, steps: int, horizon: int) -> None:

@@ -89,9 +89,9 @@ def _continues(windows: np.ndarray, targets: np.ndarray) -> bool | None:
     for shift in range(1, max(2, min(width // 2, 16) + 1)):
         overlapping += _count_among(moving[:, shift:width], rows[:, : width - shift])
         confirmed += _count_among(moving[:, shift:], rows[:, :-shift])
-        if overlapping >= min(len(moving) // 2 + 1, 50):
+        if 2 * overlapping > len(moving):
             break
-    return confirmed >= max(2, 0.6 * overlapping)
+    return confirmed >= max(2, 0.6 * overlapping, 0.1 * len(moving))
 
 
 def _count_among(rows: np.ndarray, others: np.ndarray) -> int:

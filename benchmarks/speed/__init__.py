@@ -1,0 +1,1 @@
+"""The product timed beside its peers. Run as ``python -m speed [part ...]``."""

@@ -1,0 +1,19 @@
+"""Pictures of forecasts and of curvature, as scikit-learn style displays."""
+
+try:
+    import matplotlib  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'skhess.plot needs matplotlib. Install it with: pip install matplotlib (the "plot" extra).'
+    ) from error
+
+from skhess.plot.curvature import SearchDisplay, TracesDisplay, TrainingDisplay
+from skhess.plot.forecasts import BacktestDisplay, ForecastDisplay
+
+__all__ = [
+    "BacktestDisplay",
+    "ForecastDisplay",
+    "SearchDisplay",
+    "TracesDisplay",
+    "TrainingDisplay",
+]
