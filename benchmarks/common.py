@@ -54,6 +54,7 @@ def neuralforecast_mlp(horizon, lags, freq=1, **options):
     from neuralforecast.models import MLP
 
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")  # importing it turned them on again
     quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
     return NeuralForecast([MLP(horizon, lags, scaler_type="standard", **quiet, **options)], freq)
 

@@ -11,13 +11,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from skhess.arguments import central_levels, integer, probabilities
-from skhess.persistence import PlainStateMixin
+from skhess.persistence import restored_attributes, saved_state
 from skhess.series.outlook import Outlook
 from skhess.series.reading import read_history
 from skhess.series_fitting import fit_histories, predictor_for
 
 
-class BaseForecaster(PlainStateMixin, RegressorMixin, BaseEstimator, ABC):
+class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     """A regressor on windows that can also fit a series, and then forecast it."""
 
     _outlook: Outlook
@@ -132,6 +132,12 @@ class BaseForecaster(PlainStateMixin, RegressorMixin, BaseEstimator, ABC):
         """
         self._outlook = self._fitted_outlook().updated(new_values, exog, past_exog)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saved_state(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(restored_attributes(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

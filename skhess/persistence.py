@@ -2,7 +2,7 @@
 
 A saved model names no class but the estimator's own, so that the rest of the package can be
 rearranged, and skops need trust nothing else. Changing a name or a field in `_RECORDS` changes
-the format: raise FORMAT, and migrate older states in `__setstate__`.
+the format: raise FORMAT, and migrate older states in `restored_attributes`.
 """
 
 import datetime
@@ -17,7 +17,7 @@ from skhess.model.predictor import Predictor
 from skhess.series.calendar import Calendar
 from skhess.series.columns import Encoding
 from skhess.series.history import History, Schema
-from skhess.series.intervals import ErrorModel
+from skhess.series.intervals import ErrorModel, Volatility
 from skhess.series.local import LocalModels
 from skhess.series.outlook import Outlook
 from skhess.table.scaling import Scaler
@@ -37,24 +37,23 @@ _RECORDS = {
         Predictor,
         Scaler,
         Schema,
+        Volatility,
     )
 }
 _KIND = "__skhess__"
 
 
-class PlainStateMixin:
-    """Saves an estimator's attributes in the package's versioned format."""
+def saved_state(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT, "attributes": _encode(attributes)}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, "attributes": _encode(vars(self))}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError(
-                f"This model was saved in format {state['format']}, but this version of skhess "
-                f"reads formats up to {FORMAT}. Upgrade skhess."
-            )
-        vars(self).update(_decode(state["attributes"]))
+def restored_attributes(state: dict[str, Any]) -> dict[str, Any]:
+    if state["format"] > FORMAT:
+        raise ValueError(
+            f"This model was saved in format {state['format']}, but this version of skhess "
+            f"reads formats up to {FORMAT}. Upgrade skhess."
+        )
+    return _decode(state["attributes"])
 
 
 def _encode(value: Any) -> Any:

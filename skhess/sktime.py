@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from skhess.arguments import integer
 from skhess.forecaster import MLPForecaster
-from skhess.persistence import PlainStateMixin
+from skhess.persistence import restored_attributes, saved_state
 from skhess.sampling import chunks
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History
@@ -28,7 +28,7 @@ _FRAMES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
 _ROWS_AT_ONCE = 2**14
 
 
-class SktimeMLPForecaster(PlainStateMixin, BaseForecaster):
+class SktimeMLPForecaster(BaseForecaster):
     """Forecast in sktime with an :class:`~skhess.MLPForecaster`, or with a search over one.
 
     A panel is fitted as a whole, and the columns of a frame jointly. In-sample predictions are one
@@ -84,6 +84,8 @@ class SktimeMLPForecaster(PlainStateMixin, BaseForecaster):
         self.horizon = horizon
         self.random_state = random_state
         super().__init__()
+
+    _fh: Any
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon) -> None:
         regressor = MLPForecaster() if self.regressor is None else clone(self.regressor)
@@ -168,6 +170,17 @@ class SktimeMLPForecaster(PlainStateMixin, BaseForecaster):
         for part in chunks(len(values), _ROWS_AT_ONCE):
             values[part] = outlook.paths(predict, history, origins.take(part), 1)[:, 0]
         return Places(history.numbers[origins.series], history.positions(origins)).keys(), values
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(vars(self))
+        if (fh := self._fh) is not None:  # saved in parts, since skops cannot save one whole
+            attributes["_fh"] = (fh.to_pandas(), fh.is_relative, fh.freq)
+        return saved_state(attributes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(restored_attributes(state))
+        if self._fh is not None:
+            self._fh = ForecastingHorizon(*self._fh)
 
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:

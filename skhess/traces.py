@@ -108,14 +108,14 @@ def _forecaster_traces(model: MLPForecaster, X: Any, y: Any, options: Options) -
     shape = (len(values), predictor.layers[-1].shape[-1])
     if len(y) != shape[0] or y.size != shape[0] * shape[1]:
         raise ValueError(f"y has the shape {y.shape}, but the model's predictions have {shape}.")
-    networks = predictor.perceptrons(resolve_device(model.device))
+    device = resolve_device(model.device)
     inputs, targets = (
-        torch.from_numpy(part).to(networks.layers[0][0])
+        torch.from_numpy(part.astype(predictor.layers[0].dtype)).to(device)
         for part in predictor.scaler.standardise(predictor.read(values), y.reshape(shape))
     )
     names = np.array(_names(X, values.shape[1]))
     names = names if predictor.columns is None else names[predictor.columns]
-    each = perceptron_traces(networks, inputs, targets, options.chunk_size)
+    each = perceptron_traces(predictor.perceptrons(device), inputs, targets, options.chunk_size)
     if options.n_eigenvalues:
         with torch.inference_mode(False):
             for k, traces in enumerate(each):

@@ -16,11 +16,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from skhess.network.activations import tanh_
 from skhess.network.hardware import fast_arithmetic, matmul
 from skhess.sampling import chunks
 
 # Values in a chunk's widest tensor: a processor is fastest in cache, an accelerator in bulk.
-_CPU_CHUNK_VALUES = 2**16
+_CPU_CHUNK_VALUES = 2**17
 _CPU_SECOND_ORDER_VALUES = 2**18
 _ACCELERATOR_CHUNK_VALUES = 2**24
 
@@ -69,7 +70,7 @@ def _sum_over_rows(networks: Perceptrons, inputs: Tensor, targets: Tensor) -> li
 
     signal, norms, slopes, bends = inputs, [], [], []
     for depth, (weight, bias) in enumerate(networks.layers):
-        norms.append(_squared_norm(signal) + (bias is not None))
+        norms.append(_squared_norm(signal).add_(bias is not None).expand(n_networks, n_rows))
         signal = matmul(signal, weight) if bias is None else matmul(signal, weight).add_(bias)
         if depth < len(networks.activations):
             signal, slope, bend = _derivatives(networks.activations[depth], signal)
@@ -99,17 +100,20 @@ def _sum_over_rows(networks: Perceptrons, inputs: Tensor, targets: Tensor) -> li
         for trace, bent in zip(traces, _bent_hidden(weights, slopes, dense), strict=False):
             trace += bent
         diagonal += _bent_input(weights, slopes, dense)
-    layers = [(norm * trace).double().sum(1) for norm, trace in zip(norms, traces, strict=True)]
+    layers = (torch.stack(norms, 1) * torch.stack(traces, 1)).sum(2, dtype=torch.float64)
     average = jacobian.mean(0).double()
-    return [diagonal, torch.stack(layers, 1), average.sum(0), average.square().sum(0)]
+    return [diagonal, layers, average.sum(0), average.square().sum(0)]
 
 
 def _derivatives(
     activation: Callable[[Tensor], Tensor], sums: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """Return f, f' and f'' from autograd, with None for an f'' that is zero throughout."""
-    if isinstance(activation, torch.nn.ReLU):
+    """Return f, f' and f'', or None for an f'' of zeros: from autograd, but for the commonest."""
+    if type(activation) is torch.nn.ReLU:
         return sums.relu_(), sums.sign(), None
+    if type(activation) is torch.nn.Tanh:
+        slope = 1 - tanh_(sums).square()
+        return sums, slope, (sums * slope).mul_(-2)
     with torch.inference_mode(False), torch.enable_grad():
         point = sums.clone().requires_grad_()
         value = activation(point.clone())  # it may work in place

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from skhess.curvature.layerwise import Perceptrons, layerwise_traces
 from skhess.curvature.products import Hessian
 from skhess.curvature.result import HessianTraces
 from skhess.curvature.sequential import as_perceptron
+from skhess.network.hardware import fast_arithmetic
+
+#: Modules that act alike in training and evaluation, and so need no copy.
+_MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Softplus)
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,13 @@ class Options:
 
 
 def module_traces(module: nn.Module, X: Any, y: Any, options: Options) -> HessianTraces:
-    """Work on a copy, so that the module's weights, gradients and mode are untouched."""
-    # The fused attention kernels have no second derivative.
-    with torch.inference_mode(False), torch.enable_grad(), sdpa_kernel(SDPBackend.MATH):
-        module = copy.deepcopy(module).eval()
-        inputs, targets = _checked_rows(module, X, y)
-        perceptron = None if options.exact is False else as_perceptron(module, inputs)
+    """Take the traces in evaluation mode, leaving the module's weights, gradients and mode be."""
+    with torch.inference_mode(False), torch.enable_grad():
+        with fast_arithmetic():
+            if any(type(part) not in _MODELESS for part in module.modules()):
+                module = copy.deepcopy(module).eval()
+            inputs, targets = _checked_rows(module, X, y)
+            perceptron = None if options.exact is False else as_perceptron(module, inputs)
         if perceptron is None:
             traces = _product_traces(module, inputs, targets, options)
         else:
@@ -111,7 +115,7 @@ def _checked_rows(module: nn.Module, X: Any, y: Any) -> tuple[Tensor, Tensor]:
         for data in (X, y)
     )
     for name, values in (("X", inputs), ("y", targets)):
-        if not values.numel() or not values.isfinite().all():
+        if not values.numel() or not values.sum(dtype=torch.float64).isfinite():
             raise ValueError(f"{name} is empty or holds NaN or infinity. Pass finite rows.")
     n_outputs = module(inputs[:1]).numel()
     if len(targets) != len(inputs) or targets[0].numel() != n_outputs:

@@ -13,6 +13,7 @@ import torch
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vjp, vmap
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from skhess.sampling import chunks
 
@@ -114,7 +115,8 @@ class Hessian:
         else:
             parts = zip(parameters.items(), point.split(self._sizes), strict=True)
             parameters = {name: part.view_as(value) for (name, value), part in parts}
-        outputs = functional_call(self._module, parameters, (inputs,))
+        with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+            outputs = functional_call(self._module, parameters, (inputs,))
         return (outputs.reshape(targets.shape) - targets).square().sum() / self._targets.numel()
 
     def _basis(self, part: slice) -> Tensor:

@@ -26,13 +26,13 @@ def as_perceptron(module: nn.Module, inputs: Tensor) -> Perceptrons | None:
         for start, stop in zip(places, places[1:], strict=False)
     ]
     # Hooks, or a forward of the user's own, can make a module other than its parts suggest.
-    signal = inputs[:4]
+    signal = inputs[:1]
     for linear, activation in zip(linears, [*activations, nn.Identity()], strict=True):
         signal = nn.functional.linear(signal, linear.weight, linear.bias)
         if not _is_elementwise(activation, signal):
             return None
         signal = activation.forward(signal)
-    whole = module(inputs[:4])
+    whole = module(inputs[:1])
     if whole.numel() != signal.numel() or not torch.equal(whole.flatten(), signal.flatten()):
         return None
     layers = [
@@ -58,7 +58,7 @@ def _is_elementwise(function: nn.Module, like: Tensor) -> bool:
     if type(function) in (nn.ReLU, nn.Tanh, nn.Identity):
         return True
     generator = torch.Generator().manual_seed(0)
-    point, direction = torch.randn(2, *like.shape, generator=generator).to(like)
+    point, direction = torch.randn(2, 3, like.shape[1], generator=generator).to(like)
     point.requires_grad_()
     value = function(point.clone())
     if value.shape != point.shape or not value.requires_grad:

@@ -140,8 +140,8 @@ class _Ensemble:
 
         X, y = problem.examples.sample
         rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
-        train_error = float(np.mean((predictor.predict(X[rows]) - y[rows]) ** 2))
-        rows = evenly_spaced(len(X), max(32, _TRACE_ROWS // y.shape[1]))
+        train_error = float(np.mean((predictor.predict(X[rows], as_trained=True) - y[rows]) ** 2))
+        rows = evenly_spaced(len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(s.n_networks, 2))))
         inputs, targets = (problem.tensor(part[rows]) for part in (problem.inputs, problem.targets))
         starts = self.recipe.architecture.layers(initial)
         return predictor, summarise(

@@ -1,7 +1,8 @@
 """A fitted model as plain arrays, and its predictions, which need no particular device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -33,9 +34,9 @@ class Predictor:
     def read(self, X: np.ndarray) -> np.ndarray:
         return np.asarray(X if self.columns is None else X[:, self.columns], dtype=np.float64)
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        """Return (rows, outputs). Networks run in float64, unless they and X are both float32."""
-        single = X.dtype == np.float32 and self.layers[0].dtype == np.float32
+    def predict(self, X: np.ndarray, *, as_trained: bool = False) -> np.ndarray:
+        """Return (rows, outputs). Networks run in float64, unless X is float32 or `as_trained`."""
+        single = (as_trained or X.dtype == np.float32) and self.layers[0].dtype == np.float32
         precision = np.float32 if single else np.float64
         if len(X) * self._values_per_row <= _SERIAL_VALUES:
             return self._predict(X, precision)
@@ -50,7 +51,7 @@ class Predictor:
         outputs = 0 if self.skip is None else inputs @ self.skip[:-1] + self.skip[-1]
         if self._networks_speak:
             tensor = torch.from_numpy(inputs.astype(precision, copy=False))
-            each = forward(self._tensors[precision], self.activation, tensor).numpy()
+            each = forward(self._weights(precision), self.activation, tensor).numpy()
             outputs = outputs + np.add.reduce(each, dtype=np.float64) / len(each)
         return shift + scale * outputs
 
@@ -63,11 +64,11 @@ class Predictor:
         return self.skip is None or bool(self.layers[-1].any())
 
     @cached_property
-    def _tensors(self) -> dict[type, list[tuple[Tensor, Tensor]]]:
-        return {
-            precision: split_biases([torch.from_numpy(np.array(a, precision)) for a in self.layers])
-            for precision in (np.float32, np.float64)
-        }
+    def _weights(self) -> Callable[[type], list[tuple[Tensor, Tensor]]]:
+        layers = self.layers
+        return cache(
+            lambda dtype: split_biases([torch.from_numpy(a.astype(dtype)) for a in layers])
+        )
 
     def member(self, number: int, skip: np.ndarray | None) -> "Predictor":
         """Return one of the networks alone, on another linear skip."""

@@ -75,7 +75,7 @@ class Problem:
                 self.inputs, self.targets, self._weights, intercept=how.intercept
             )
             self.skip = self._stable(self._ridge)
-            size = max(self._ridge.error.mean(), _SMALLEST_RESIDUAL**2 * self.targets.var())
+            size = max(self._ridge.error.mean(), _SMALLEST_RESIDUAL**2 * np.mean(self.targets**2))
             self.residual_scale = float(size**0.5) or 1.0
 
         self.folds = []
@@ -140,7 +140,7 @@ class Problem:
     def _stable(self, ridge: Ridge) -> np.ndarray:
         """Damp an autoregression that would explode when rolled forward, unless it is exact."""
         recursive = self.scaler.n_windows == 1 == self.targets.shape[1]
-        exact = ridge.error[0] < 1e-4 * self.targets.var()
+        exact = ridge.error[0] < 1e-4 * np.mean(self.targets**2)
         if not recursive or exact or self.scaler.level_hint is not None:
             return ridge.coefficients
         level_weights = self.scaler.level_weights.T

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,6 +23,15 @@ class Activation:
     needs_input: bool = False
 
 
+def tanh_(tensor: Tensor) -> Tensor:
+    """Use NumPy's on the CPU: torch's starts threads of its own, which fight BLAS's."""
+    if not tensor.is_cpu:
+        return tensor.tanh_()
+    values = tensor.numpy()
+    np.tanh(values, out=values)
+    return tensor
+
+
 def _unchanged(tensor: Tensor, *_: Tensor, **__: Tensor) -> Tensor:
     return tensor
 
@@ -30,7 +40,7 @@ ACTIVATIONS = {
     "relu": Activation(
         nn.ReLU, torch.relu_, partial(aten.threshold_backward.grad_input, threshold=0)
     ),
-    "tanh": Activation(nn.Tanh, torch.tanh_, aten.tanh_backward.grad_input),
+    "tanh": Activation(nn.Tanh, tanh_, aten.tanh_backward.grad_input),
     "logistic": Activation(nn.Sigmoid, torch.sigmoid_, aten.sigmoid_backward.grad_input),
     "gelu": Activation(nn.GELU, functional.gelu, aten.gelu_backward.grad_input, needs_input=True),
     "softplus": Activation(

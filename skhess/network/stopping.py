@@ -75,14 +75,14 @@ class Watch:
             )
 
     def _trust(self, weights: Tensor) -> float:
-        """Return t² / (t² + 4), for the t-statistic of the held-out gain over the skip alone."""
+        """Return t² / (t² + 3), for the t-statistic of the held-out gain over the skip alone."""
         if not self._held_out or self.run.members[0].skip is None:
             return 1.0
         inputs, residuals = self._held_out
         loss = LOSSES[self._recipe.loss]
         gains = (loss(residuals) - self._errors(weights, inputs, residuals)).mean(-1)
         signal = gains.mean().clamp(min=0).item() ** 2
-        return signal and signal / (signal + 4 * gains.var(correction=0).item() / gains.numel())
+        return signal and signal / (signal + 3 * gains.var(correction=0).item() / gains.numel())
 
     def _finish(self, lengths: set[int], outcome: Outcome | ValueError) -> None:
         self.outcomes |= dict.fromkeys(lengths, outcome)

@@ -65,7 +65,7 @@ class Calendar:
             )
         if not isinstance(index, pd.DatetimeIndex):
             distance = _ordinals(index) - getattr(self.anchor, "ordinal", self.anchor)
-            return np.where(distance % self.step, OFF_CALENDAR, distance // self.step)
+            return _whole_steps(distance, self.step)
         if self.tz is not None:
             index = _naive(index.tz_convert(self.tz), self.wall_clock)
         first, last = min(index.min(), self.anchor), max(index.max(), self.anchor)
@@ -76,8 +76,11 @@ class Calendar:
         )
         if isinstance(self.step, offsets.Tick | offsets.Day):
             step = (self.anchor + self.step - self.anchor).to_timedelta64()
-            steps, rest = np.divmod((index - self.anchor).to_numpy(), step)
-            return np.where(rest.astype(bool), OFF_CALENDAR, steps)
+            distance = index.to_numpy() - self.anchor.to_datetime64()
+            step = step.astype(np.promote_types(step.dtype, distance.dtype))
+            return _whole_steps(
+                distance.astype(step.dtype, copy=False).view(np.int64), step.astype(np.int64)
+            )
         before = pd.date_range(self.anchor, first - _DAY, freq=-self.step)[:0:-1]
         found = before.append(pd.date_range(self.anchor, last, freq=self.step)).get_indexer(index)
         return np.where(found < 0, OFF_CALENDAR, found - len(before))
@@ -126,15 +129,15 @@ def as_times(index: pd.Index, what: str) -> pd.Index:
     return pd.to_datetime(index, format="ISO8601", utc=any(m and m[6] for m in matches))
 
 
-def infer_calendar(times: pd.Index, name: Hashable, what: str) -> Calendar:
-    """Find the calendar that sorted, distinct times lie on, although some may be absent."""
+def infer_calendar(times: pd.Index, name: Hashable, what: str) -> tuple[Calendar, np.ndarray]:
+    """Find the calendar of sorted, distinct times, some perhaps absent, and their positions."""
     for calendar in _candidates(times, name):
         positions = calendar.positions(times, what)
         steps = np.diff(positions)
         # Dates written as integers, such as 202012, would pass for a series with long gaps.
         sparse = isinstance(calendar.anchor, int) and steps.sum() > 3 * len(times)
         if positions.min() > OFF_CALENDAR and 2 * (steps == 1).sum() >= len(steps) and not sparse:
-            return calendar
+            return calendar, positions
     first = ", ".join(describe(label) for label in times[:4])
     raise ValueError(
         f"The index of {what} has no regular step ({first}, ...). Resample it, as in "
@@ -149,10 +152,10 @@ def _candidates(times: pd.Index, name: Hashable) -> Iterator[Calendar]:
             anchor, int(_usual(np.diff(_ordinals(times)))) if len(times) > 1 else 1, name
         )
         return
-    within_days = len(times) > 1 and (times[1:] - times[:-1]).min() < 0.9 * _DAY
+    within_days = times.tz is not None and (times[1:] - times[:-1]).min() < 0.9 * _DAY
     for wall_clock in [True] if times.tz is None else [not within_days, within_days]:
         naive = _naive(times, wall_clock)
-        if naive.is_unique:
+        if naive is times or naive.is_unique:
             for step in _steps(naive, times.freq):
                 yield Calendar(naive[-1], step, name, times.tz, wall_clock)
 
@@ -188,6 +191,12 @@ def _usual(differences: np.ndarray) -> Any:
     """Return the commonest value, if one makes up half of them; the least on a tie."""
     middle = (len(differences) - 1) // 2
     return np.partition(differences, middle)[middle]
+
+
+def _whole_steps(distance: np.ndarray, step: int) -> np.ndarray:
+    steps = distance // step
+    steps[steps * step != distance] = OFF_CALENDAR
+    return steps
 
 
 def _ordinals(index: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from skhess.sampling import evenly_spaced
 from skhess.series.history import Origins
-from skhess.series.intervals import fit_errors, usual_changes, volatility
+from skhess.series.intervals import Volatility, fit_errors
 from skhess.series.local import fit_local, local_lags
 from skhess.series.outlook import Outlook
 from skhess.series.rolling import Predict, roll
@@ -26,7 +26,7 @@ _USUAL_LOCAL_WEIGHT = 0.4
 def calibrate(
     windows: Windows, held_out: Sequence[HeldOut], *, local: bool, robust: bool
 ) -> Outlook:
-    """Return the outlook from the end of the windows' history. `local` adds a panel's own models."""
+    """Return the outlook from the history's end. `local` adds a panel's own linear models."""
     history, season = windows.history, windows.season
     outlook = Outlook(history, windows.lags, windows.horizon, season).moved_to(history)
     steps = windows.horizon
@@ -45,17 +45,17 @@ def calibrate(
         return outlook
 
     origins, forecasts, actuals = _forecast_held_out(windows, held_out, eligible, steps)
-    usual_change = usual_changes(history)
+    volatility = Volatility.fit(history, season)
+    scale = volatility.at(history, origins)
+    scale = np.where(scale > 0, scale, np.inf)
+    errors = (actuals - forecasts) / scale
     if local:
-        earlier = fit_local(
-            history.between(history.ends - history.lengths, cuts), own.lags, season, robust=robust
-        )
-        pull = earlier.forecast(history, origins, steps) - forecasts
-        scale = volatility(history, origins, usual_change)[:, None]
-        scale = np.where(scale > 0, scale, np.inf)
-        weight = _blend((actuals - forecasts) / scale, pull / scale)
-        outlook, forecasts = replace(outlook, local_weight=weight), forecasts + weight * pull
-    return replace(outlook, errors=fit_errors(history, origins, actuals - forecasts, usual_change))
+        before_cuts = history.between(history.ends - history.lengths, cuts)
+        earlier = fit_local(before_cuts, own.lags, season, robust=robust)
+        pull = (earlier.forecast(history, origins, steps) - forecasts) / scale
+        outlook = replace(outlook, local_weight=_blend(errors, pull))
+        errors -= outlook.local_weight * pull
+    return replace(outlook, errors=fit_errors(errors, volatility, len(history.values)))
 
 
 def _forecast_held_out(

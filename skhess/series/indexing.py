@@ -16,7 +16,7 @@ class Places(NamedTuple):
 
     def keys(self) -> np.ndarray:
         """Return one integer for each place, which sorts by series and then by time."""
-        return (self.numbers.astype(np.int64) << 40) + self.positions
+        return (self.numbers << 40) + self.positions
 
     def rows_of(self, wanted: "Places") -> np.ndarray:
         """Return the row at each wanted place, or -1."""
@@ -28,16 +28,12 @@ class Places(NamedTuple):
 def discover(index: pd.Index, what: str) -> tuple[Calendar, pd.Index | None, Places]:
     """Return the calendar and the series of a new index, and its rows' places in them."""
     ids, numbers, times, codes = _split(index, what)
-    if isinstance(times, pd.DatetimeIndex) and times.freq is not None and times.freq.n > 0:
-        distinct = times
-    else:
-        distinct = times.unique().sort_values()
-    calendar = infer_calendar(distinct, index.names[-1], what)
-    return (
-        calendar,
-        ids,
-        _distinct(Places(numbers, calendar.positions(times, what)[codes]), index, what),
-    )
+    in_order = times.is_monotonic_increasing and times.is_unique
+    distinct = times if in_order else times.unique().sort_values()
+    calendar, positions = infer_calendar(distinct, index.names[-1], what)
+    if not in_order:
+        positions = positions[distinct.searchsorted(times)]
+    return calendar, ids, _distinct(Places(numbers, positions[codes]), index, what)
 
 
 def locate(index: pd.Index, schema: Schema, what: str) -> Places:
@@ -56,7 +52,7 @@ def _split(
     """Return (ids, each row's id, times, each row's time)."""
     if not isinstance(index, pd.MultiIndex) or index.nlevels == 1:
         times = as_times(index.get_level_values(0), what)
-        return None, np.zeros(len(index), dtype=np.int8), times, slice(None)
+        return None, np.zeros(len(index), dtype=np.intp), times, slice(None)
     if any((codes < 0).any() for codes in index.codes):
         raise ValueError(f"The index of {what} has a blank series id or date. Drop those rows.")
     index = index.remove_unused_levels()

@@ -11,9 +11,9 @@ from scipy.optimize import isotonic_regression
 
 from skhess.series.history import History, Origins
 
-#: The latest values that a series' volatility is read from.
-VOLATILITY_WINDOW = 25
-_WEIGHT_OF_LATEST = 0.7
+#: The latest changes that a series' volatility is read from.
+LATEST_CHANGES = 24
+_WEIGHT_OF_LATEST = 0.6
 _FEWEST_ERRORS = 5
 #: Errors grow as the step to this power: between a random walk's 1/2 and a wrong trend's 1.
 _POWER_WITHOUT_EVIDENCE = 0.75
@@ -21,9 +21,45 @@ _SHAPE_LEVELS = np.linspace(0, 1, 1001)
 
 
 @dataclass(frozen=True)
+class Volatility:
+    """A blend of a series' latest and its usual mean absolute change."""
+
+    #: The steps that a change spans. A panel's series compare far better over a whole season.
+    span: int
+    #: (ids, targets)
+    usual: np.ndarray
+
+    @classmethod
+    def fit(cls, history: History, season: int) -> "Volatility":
+        span = season if history.is_panel and np.median(history.lengths) > 2 * season else 1
+        changes = np.abs(history.targets - np.roll(history.targets, span, axis=0))
+        changes[np.arange(len(changes)) < np.repeat(history.starts + span, history.lengths)] = 0
+        counts = history.lengths - span
+        own = np.add.reduceat(changes, history.starts) / np.maximum(counts, 1)[:, None]
+        short = counts < 6
+        if short.any() and not short.all():  # these get at least the others', relative to level
+            levels = np.abs(history.targets[history.stops - 1])
+            shares = own[~short] / np.maximum(levels, own + 1e-300)[~short]
+            own[short] = np.maximum(own[short], levels[short] * np.median(shares, axis=0))
+        usual = np.full((history.schema.n_ids, own.shape[1]), np.nan)
+        usual[history.numbers] = own
+        return cls(span, usual)
+
+    def at(self, history: History, origins: Origins) -> np.ndarray:
+        """Return (origins, 1, targets)."""
+        span = self.span
+        windows = history.before(history.targets, origins, LATEST_CHANGES + span, span)
+        counts = origins.rows - history.starts[origins.series] - span
+        counts = counts.clip(0, LATEST_CHANGES)[:, None]
+        latest = np.abs(windows[..., span:] - windows[..., :-span]).sum(2) / np.maximum(counts, 1)
+        usual = self.usual[history.numbers[origins.series]]
+        usual = np.where(np.isnan(usual), latest, usual)  # a series that began after the fit
+        return (usual + _WEIGHT_OF_LATEST * counts / LATEST_CHANGES * (latest - usual))[:, None]
+
+
+@dataclass(frozen=True)
 class ErrorModel:
-    #: (ids, targets): each series' mean absolute change.
-    usual_change: np.ndarray
+    volatility: Volatility
     #: (steps, targets): the mean absolute error over the volatility, never falling with the step.
     sizes: np.ndarray
     #: (levels, targets): the quantiles of the errors over both.
@@ -34,8 +70,7 @@ class ErrorModel:
     ) -> np.ndarray:
         """Return the errors' quantiles, as (origins, steps, targets, levels)."""
         shape = np.array([np.interp(levels, _SHAPE_LEVELS, column) for column in self.shape.T])
-        scale = volatility(history, origins, self.usual_change)[:, None] * self._sizes(steps)
-        return scale[..., None] * shape
+        return (self.volatility.at(history, origins) * self._sizes(steps))[..., None] * shape
 
     def _sizes(self, steps: int) -> np.ndarray:
         """Past the steps measured, sizes go on growing as they did over the later half of those."""
@@ -50,49 +85,24 @@ class ErrorModel:
         return np.vstack([self.sizes[:steps], self.sizes[-1] * beyond**power])
 
 
-def usual_changes(history: History) -> np.ndarray:
-    """Return (ids, targets). A series too short to tell gets the others', relative to its level."""
-    changes = np.abs(np.diff(history.targets, axis=0, prepend=history.targets[:1]))
-    changes[history.starts] = 0
-    own = np.add.reduceat(changes, history.starts) / np.maximum(history.lengths - 1, 1)[:, None]
-    levels = np.abs(history.targets[history.stops - 1])
-    short = history.lengths < 3
-    if short.any() and not short.all():
-        own[short] = levels[short] * np.median(
-            own[~short] / np.maximum(levels, own + 1e-300)[~short], 0
-        )
-    usual = np.full((history.schema.n_ids, own.shape[1]), np.nan)
-    usual[history.numbers] = own
-    return usual
+def fit_errors(scaled: np.ndarray, volatility: Volatility, n_rows: int) -> ErrorModel | None:
+    """Learn from (origins, steps, targets) errors over the volatility, with NaN for the unknown.
 
-
-def volatility(history: History, origins: Origins, usual_change: np.ndarray) -> np.ndarray:
-    """Return (origins, targets): a blend of the latest and the usual mean absolute change."""
-    windows = history.before(history.targets, origins, VOLATILITY_WINDOW)
-    n_changes = np.minimum(origins.rows - history.starts[origins.series], VOLATILITY_WINDOW) - 1
-    latest = np.abs(np.diff(windows)).sum(2) / np.maximum(n_changes, 1)[:, None]
-    usual = usual_change[history.numbers[origins.series]]
-    usual = np.where(np.isnan(usual), latest, usual)  # a series that began after the fit
-    return usual + _WEIGHT_OF_LATEST * (latest - usual) * (n_changes > 0)[:, None]
-
-
-def fit_errors(
-    history: History, origins: Origins, errors: np.ndarray, usual_change: np.ndarray
-) -> ErrorModel | None:
-    """Learn from (origins, steps, targets) errors, NaN where unknown. None if they are too few."""
-    counts = np.isfinite(errors).all(2).sum(0)
+    Return None if they are too few.
+    """
+    counts = np.isfinite(scaled).all(2).sum(0)
     n_steps = int(np.append(counts < _FEWEST_ERRORS, True).argmax())
     if not n_steps:
         return None
-    scale = volatility(history, origins, usual_change)[:, None]
-    scaled = errors[:, :n_steps] / np.where(scale > 0, scale, np.inf)
     sizes, shapes = [], []
-    for own in np.moveaxis(scaled, 2, 0):
-        # Cut off, so that the few wildest errors do not set a step's size.
+    for own in np.moveaxis(scaled[:, :n_steps], 2, 0):
         size = np.abs(own)
-        size = np.nanmean(np.minimum(size, 10 * np.nanmean(size, 0)), 0)
+        size = np.nanmean(np.minimum(size, 10 * np.nanmean(size, 0)), 0)  # not the wildest few
         size = isotonic_regression(size, weights=counts[:n_steps]).x
         draws = own / np.where(size > 0, size, np.inf)
         sizes.append(size)
         shapes.append(np.quantile(draws[np.isfinite(draws)], _SHAPE_LEVELS, method="weibull"))
-    return ErrorModel(usual_change, np.array(sizes).T, np.array(shapes).T)
+    # The future is less like the past than one held-out block is like another, and the more so
+    # the farther ahead and the shorter the past.
+    margin = 1.03 + 0.7 * np.sqrt(np.arange(1, n_steps + 1) / n_rows)
+    return ErrorModel(volatility, (sizes * margin).T, np.array(shapes).T)

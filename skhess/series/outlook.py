@@ -8,7 +8,7 @@ import pandas as pd
 
 from skhess.limits import require_memory
 from skhess.series.history import History, Origins
-from skhess.series.intervals import VOLATILITY_WINDOW, ErrorModel
+from skhess.series.intervals import LATEST_CHANGES, ErrorModel
 from skhess.series.local import LocalModels
 from skhess.series.reading import extend_history, read_future
 from skhess.series.rolling import (
@@ -34,7 +34,7 @@ class Outlook:
     errors: ErrorModel | None = None
 
     def moved_to(self, history: History) -> "Outlook":
-        return replace(self, tail=history.tail(max(self.lags, self.season, VOLATILITY_WINDOW)))
+        return replace(self, tail=history.tail(max(self.lags, self.season + LATEST_CHANGES)))
 
     def updated(self, new_values: Any, exog: Any, past_exog: Any) -> "Outlook":
         return self.moved_to(extend_history(self.tail, new_values, exog, past_exog))

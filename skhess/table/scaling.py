@@ -9,7 +9,7 @@ import numpy as np
 from skhess.table.structure import Structure
 
 #: A window's level is its mean, moved this far towards its latest value.
-_PULL_OF_LATEST = 1 / 3
+_PULL_OF_LATEST = 0.2
 #: A panel's standardised targets are cut off here: after a flat window they have no bound.
 _LARGEST_PANEL_TARGET = 20
 

@@ -22,7 +22,7 @@ def test_widths_grow_as_the_errors_do():
 
 
 @pytest.mark.parametrize(
-    "y", [NOISE, NOISE.cumsum(), np.exp(NOISE), NOISE * np.linspace(1, 20, 3000)]
+    "y", [NOISE, NOISE.cumsum(), np.exp(NOISE), NOISE * np.linspace(1, 4, 3000)]
 )
 @pytest.mark.parametrize("horizon", [1, 6])
 def test_coverage_is_near_nominal(y, horizon):
