@@ -50,7 +50,10 @@ class Scaler:
             windows /= scale
         if self.level_hint is not None:
             low, high, centre, gain = self.level_hint
-            windows += (level.clip(low, high) - centre) * gain
+            seen = level.clip(low, high)
+            # Far from the levels seen, the series has moved for good, and the hint fades out.
+            fading = (1 - abs(level - seen) / (high - low + (gain == 0))).clip(0, 1)
+            windows += (seen - centre) * gain * fading
 
         inputs = windows.reshape(len(X), width)
         if X.shape[1] > width:
@@ -118,8 +121,9 @@ def _reverts(
 ) -> np.ndarray:
     """Mark the series that plainly return from a window's level, which centring would hide.
 
-    That is so where there are few lags, or where regressors set the level. The test is like
-    Dickey and Fuller's: the level's coefficient must be four standard errors below zero.
+    Blind to its level, such a series drifts away when rolled forward. The test is like Dickey
+    and Fuller's: the level's coefficient must be six standard errors below zero, or four where
+    regressors or a large effect give a reason to expect it.
     """
     n_targets = levels.shape[1]
     freedom = len(inputs) - inputs.shape[1] - 2
@@ -131,5 +135,5 @@ def _reverts(
     level, target = np.hsplit(both - inputs @ np.linalg.solve(gram, inputs.T @ both), 2)
     squares = ((level**2).mean(0) + 1e-9) * ((target**2).mean(0) + 1e-9)
     correlation = (level * target).mean(0) / np.sqrt(squares)
-    explained = max(16 / (freedom + 16), 0.0 if has_regressors else 0.15)
-    return correlation < -(explained**0.5)
+    standard_errors = correlation * np.sqrt(freedom / np.maximum(1 - correlation**2, 1e-12))
+    return standard_errors < np.where(has_regressors | (correlation**2 > 0.15), -4, -6)
