@@ -20,7 +20,7 @@ def forecasts(y):
 def auto_ets(y, cutoffs):
     from statsforecast.models import AutoETS
 
-    # The longest short cycle of the series; AutoETS picks a model with no season if that is better.
+    # It gets the likeliest short cycle, and drops the season itself where that fits better.
     filled, known = y.ffill().to_numpy(), y.index.searchsorted(cutoffs, side="right")
     changes = pd.Series(np.diff(filled[: known[0]]))
     season = max((7, 12, 24, 48), key=changes.autocorr)
@@ -63,8 +63,9 @@ def main():
                 "step": step,
                 "method": method,
                 "coverage %": part["coverage"].mean(),
-                "range over series": f"{part['coverage'].min():.0f} to {part['coverage'].max():.0f}",
-                "series within 86 to 94": f"{part['coverage'].between(86, 94).sum()} of {len(part)}",
+                "lowest": part["coverage"].min(),
+                "highest": part["coverage"].max(),
+                "series within 86 to 94": int(part["coverage"].between(86, 94).sum()),
                 "width": geometric_mean(part["width"]),
                 "interval score": geometric_mean(part["score"]),
             }

@@ -1,4 +1,4 @@
-"""Forecast time series with small neural networks, and tell from their curvature which generalize."""
+"""Forecast with small neural networks, and tell from their curvature which will generalize."""
 
 from skhess import datasets, metrics
 from skhess.any_regressor import forecast

@@ -57,7 +57,7 @@ def forecast(
     if hasattr(model, "feature_names_in_"):
         checked, lags = _read_by_name(list(model.feature_names_in_), history, exog, past_exog)
     else:
-        checked, lags = _read_by_position(model.n_features_in_, history, exog, past_exog)
+        checked, lags = _read_by_position(model, history, exog, past_exog)
     if checked.lengths.max() < lags and not checked.is_panel:
         raise ValueError(
             f"The model reads {lags} lags, but history has {checked.lengths.max()} rows. Give more."
@@ -69,13 +69,15 @@ def forecast(
     return Outlook(checked, lags, horizon, season).moved_to(checked).forecast(predict, steps, exog)
 
 
-def _read_by_position(n_columns: int, y: Any, exog: Any, past_exog: Any) -> tuple[History, int]:
+def _read_by_position(model: Any, y: Any, exog: Any, past_exog: Any) -> tuple[History, int]:
     history = read_history(y)
-    lags, rest = divmod(n_columns, len(history.schema.targets))
-    if rest or exog is not None or past_exog is not None:
+    lags, rest = divmod(model.n_features_in_, len(history.schema.targets))
+    predictor = getattr(getattr(model, "best_estimator_", model), "_predictor", None)
+    only_lags = not rest and (predictor is None or predictor.has_lags)
+    if not only_lags or exog is not None or past_exog is not None:
         raise ValueError(
-            "The model was fitted on columns with no names, so only the lags of history can be "
-            "rebuilt for it. Fit it on the DataFrame from make_windows."
+            "The model was fitted on columns with no names, and they are not just the lags of "
+            "history, so they cannot be rebuilt. Fit it on the DataFrame from make_windows."
         )
     return history, lags
 
@@ -121,7 +123,7 @@ def _horizon(model: Any, predict: Predict, history: History, lags: int) -> int:
         horizon, rest = divmod(predict(lagged).size, len(schema.targets))
     if rest or (names and names != column_names(schema, lags, horizon)):
         raise ValueError(
-            f"The model's columns ({names[0] if names else 'unnamed'}, ...) or outputs are not those "
-            "that make_windows gives for this history. Fit it on make_windows' table as it comes."
+            "The model's columns or outputs are not those that make_windows gives for this "
+            "history. Fit it on the table from make_windows, as it comes."
         )
     return horizon

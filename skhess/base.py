@@ -134,10 +134,10 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return saved_state(vars(self))
+        return saved_state(self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(restored_attributes(state))
+        self.__dict__.update(restored_attributes(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -228,7 +228,7 @@ class MLPForecaster(BaseForecaster):
 
     def _fit_windows(self, all_windows: list[Windows]) -> list[tuple[Self, list[HeldOut]]]:
         """Fit a copy to each set of windows, none of which is ever laid out whole."""
-        results = []
+        results: list[tuple[Self, list[HeldOut]]] = []
         for windows, fit in zip(
             all_windows, self._fit_all([w.examples() for w in all_windows]), strict=True
         ):

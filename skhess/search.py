@@ -177,7 +177,7 @@ class HessianSearchCV(BaseForecaster):
 
     def _predict_rows(self) -> Predict:
         each = [predictor_for(best) for best in self._best()]
-        return lambda rows: sum(predict(rows) for predict in each) / len(each)
+        return lambda rows: np.mean([predict(rows) for predict in each], axis=0)
 
     def _search(self, X: Any, y: Any, groups: Any) -> None:
         integer("n_best", self.n_best)
@@ -256,7 +256,8 @@ class HessianSearchCV(BaseForecaster):
         if self.cv is None and not isinstance(ranking, HessianGeneralizationScorer):
             raise ValueError(
                 f"With cv=None, scoring={ranking!r} would rank candidates on their training rows, "
-                "and reward overfitting. Pass cv=TimeSeriesSplit(), or a HessianGeneralizationScorer."
+                "and reward overfitting. Pass cv=TimeSeriesSplit(), or a "
+                "HessianGeneralizationScorer."
             )
         if several:
             return {name: check_scoring(self.estimator, each) for name, each in scoring.items()}

@@ -178,7 +178,7 @@ class SktimeMLPForecaster(BaseForecaster):
         return saved_state(attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(restored_attributes(state))
+        self.__dict__.update(restored_attributes(state))
         if self._fh is not None:
             self._fh = ForecastingHorizon(*self._fh)
 

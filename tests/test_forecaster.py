@@ -17,7 +17,9 @@ from helpers import mse, nonlinear, panel, plain, quick, seasonal
 from skhess import HessianSearchCV, MLPForecaster, backtest, hessian_traces, make_windows
 from skhess.datasets import make_noise
 from skhess.model import problem
+from skhess.model.settings import check_settings
 from skhess.network.stack import Stack
+from skhess.tabular import as_examples
 
 X, y = make_windows(nonlinear(700), 6)
 TRAIN, TEST = (X[:400], y[:400]), (X[400:], y[400:])
@@ -260,3 +262,24 @@ def test_cuda_gives_the_cpus_model():
     assert hessian_traces(on_cuda, X, y).layers == pytest.approx(
         hessian_traces(on_cpu, X, y).layers, 1e-5
     )
+
+
+def test_networks_starved_of_rows_train_again_on_all_of_them():
+    many = pd.concat({k: nonlinear(30, seed=k) for k in range(60)})
+    model = MLPForecaster(3, hidden_layer_sizes=(16,), max_steps=20_000, random_state=0)
+    model.fit_series(many, horizon=6)
+    assert model.n_steps_ == min(2 * model.history_["validation_loss"].idxmin(), 20_000) > 0
+
+
+def test_training_rows_are_put_on_the_device():
+    how = problem.Preparation.of(check_settings(quick(device="meta").get_params()))
+    prepared = problem.Problem(as_examples(X, X.to_numpy(), y.to_numpy()), how)
+    assert prepared.take(np.arange(3)).is_meta and prepared.members[0].skip.is_meta
+    np.testing.assert_allclose(
+        quick(device="auto").fit(X, y).predict(X), quick().fit(X, y).predict(X), atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("scaling", ["window", "standard"])
+def test_a_constant_forecasts_itself_with_no_linear_skip(scaling):
+    assert plain(scaling=scaling).fit_series(np.full(40, 1e-7)).forecast(3).tolist() == [1e-7] * 3

@@ -1,6 +1,7 @@
 """Properties of the package as a whole, most of which need a process of their own."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +31,7 @@ for request in [
     lambda: model.forecast_quantiles(10**6, np.linspace(0.1, 0.9, 10**4)),
     lambda: backtest(model, long, 100_000, n_origins=500_000, stride=1),
     lambda: backtest(model, short, 1, n_origins=10**12),
-    lambda: HessianSearchCV(model, {"lags": range(1, 50), "max_steps": range(10**9)}).fit_series(short),
+    lambda: HessianSearchCV(model, {"max_steps": range(10**9)}).fit_series(short),
 ]:
     try:
         request()
@@ -91,3 +92,10 @@ def test_imports_point_one_way(folder, outside, inside):
                 assert parts[0] not in outside and (parts[0] != "skhess" or parts[1] in allowed), (
                     path
                 )
+
+
+def test_the_readmes_code_runs():
+    readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), names)
+    assert str(names["ahead"].index[-1].date()) == "2011-12-01"

@@ -21,6 +21,14 @@ class Backtest(NamedTuple):
     summary : DataFrame
         ``MAE``, ``RMSE``, ``MASE``, ``coverage`` and ``hit_rate``, for the forecaster and for the
         seasonal naive forecast.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> from skhess import backtest
+    >>> from skhess.datasets import load_sunspots
+    >>> backtest(Ridge(), load_sunspots(), steps=3).summary.index.tolist()
+    ['forecaster', 'seasonal naive']
     """
 
     forecasts: pd.DataFrame

@@ -11,7 +11,7 @@ input is the case z_0 = x. Tensors are laid out as (networks, rows, ...).
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -57,7 +57,7 @@ def layerwise_traces(
     per_row = len(networks.layers[0][0]) * targets.shape[1] * widest
     budget = _CPU_CHUNK_VALUES if inputs.is_cpu else _ACCELERATOR_CHUNK_VALUES
     with fast_arithmetic():
-        sums = [0.0] * 4
+        sums: list[Any] = [0.0] * 4
         for rows in chunks(len(inputs), chunk_size or max(32, budget // per_row)):
             parts = _sum_over_rows(networks, inputs[rows], targets[rows])
             sums = [total + part for total, part in zip(sums, parts, strict=True)]

@@ -34,6 +34,8 @@ def module_traces(module: nn.Module, X: Any, y: Any, options: Options) -> Hessia
         with fast_arithmetic():
             if any(type(part) not in _MODELESS for part in module.modules()):
                 module = copy.deepcopy(module).eval()
+            if any(parameter.element_size() < 4 for parameter in module.parameters()):
+                module = copy.deepcopy(module).float()  # half precision would drown the sums
             inputs, targets = _checked_rows(module, X, y)
             perceptron = None if options.exact is False else as_perceptron(module, inputs)
         if perceptron is None:
@@ -117,7 +119,12 @@ def _checked_rows(module: nn.Module, X: Any, y: Any) -> tuple[Tensor, Tensor]:
     for name, values in (("X", inputs), ("y", targets)):
         if not values.numel() or not values.sum(dtype=torch.float64).isfinite():
             raise ValueError(f"{name} is empty or holds NaN or infinity. Pass finite rows.")
-    n_outputs = module(inputs[:1]).numel()
+    try:
+        n_outputs = module(inputs[:1]).numel()
+    except RuntimeError as error:
+        raise ValueError(
+            f"The module does not take X, of shape {tuple(inputs.shape)}: {error}"
+        ) from error
     if len(targets) != len(inputs) or targets[0].numel() != n_outputs:
         raise ValueError(
             f"y has the shape {tuple(targets.shape)}, but the module gives {n_outputs} outputs for "

@@ -6,6 +6,9 @@ The sum over the basis is exact. The mean over random sign vectors v is Hutchins
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from operator import add
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +24,9 @@ from skhess.sampling import chunks
 _AFFORDABLE = 2e9
 _ROWS_AT_ONCE = 256
 _VALUES_AT_ONCE = 2**23  # of (vectors x parameters x rows)
+
+# Fused attention has no second derivative, and the switch for it is shared by all threads.
+_ATTENTION_SETTING = Lock()
 
 Product = Callable[[Tensor], Tensor]
 
@@ -87,7 +93,7 @@ class Hessian:
     def largest_eigenvalues(self, count: int, seed: int) -> tuple[float, ...]:
         def multiply(vector: np.ndarray) -> np.ndarray:
             tensor = self._point.new_tensor(vector.ravel())
-            return sum(product(tensor).double().cpu().numpy() for product in self._products())
+            return reduce(add, (each(tensor).double() for each in self._products())).cpu().numpy()
 
         start = np.random.default_rng(seed).standard_normal(self.size)
         if self.size <= max(2 * count + 1, 20):  # Lanczos would take as many products
@@ -105,8 +111,11 @@ class Hessian:
     def _products(self) -> Iterator[Product]:
         """Yield the function v -> Hv of each chunk of rows. They add up to the whole."""
         for rows in chunks(len(self._inputs), self._chunk_size):
-            pull_back = vjp(grad(lambda point, rows=rows: self._loss(point, rows)), self._point)[1]
-            yield lambda vector, pull_back=pull_back: pull_back(vector)[0]
+            yield self._product(rows)
+
+    def _product(self, rows: slice) -> Product:
+        pull_back = vjp(grad(partial(self._loss, rows=rows)), self._point)[1]
+        return lambda vector: pull_back(vector)[0]
 
     def _loss(self, point: Tensor, rows: slice) -> Tensor:
         inputs, targets, parameters = self._inputs[rows], self._targets[rows], self._parameters
@@ -115,7 +124,7 @@ class Hessian:
         else:
             parts = zip(parameters.items(), point.split(self._sizes), strict=True)
             parameters = {name: part.view_as(value) for (name, value), part in parts}
-        with sdpa_kernel(SDPBackend.MATH):  # fused attention has no second derivative
+        with _ATTENTION_SETTING, sdpa_kernel(SDPBackend.MATH):
             outputs = functional_call(self._module, parameters, (inputs,))
         return (outputs.reshape(targets.shape) - targets).square().sum() / self._targets.numel()
 

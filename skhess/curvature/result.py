@@ -28,6 +28,15 @@ class HessianTraces:
         The largest eigenvalues, in descending order, if any were asked for.
     networks : tuple of HessianTraces
         Each network's own traces, if the model is a forecaster.
+
+    Examples
+    --------
+    >>> from skhess import MLPForecaster, hessian_traces, make_windows
+    >>> from skhess.datasets import load_sunspots
+    >>> X, y = make_windows(load_sunspots(), lags=3)
+    >>> traces = hessian_traces(MLPForecaster(random_state=0).fit(X, y), X, y)
+    >>> max(zip(traces.inputs, traces.input_names))[1]
+    'y_lag1'
     """
 
     inputs: tuple[float, ...]

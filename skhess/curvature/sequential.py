@@ -1,4 +1,4 @@
-"""Recognise the modules that the layer-wise method can take: linear layers and elementwise functions."""
+"""Recognise what the layer-wise method can take: linear layers and elementwise functions."""
 
 from collections.abc import Iterator
 

@@ -25,6 +25,8 @@ from skhess.table.scaling import spread
 
 _TRAIN_ERROR_ROWS = 2048
 _TRACE_ROWS = 256
+_STARVED_SHARE = 0.6
+_FIRM_TRUST = 0.9
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,29 @@ class Fit:
     held_out: list[tuple[range, Predictor]]
 
 
-def fit_models(jobs: Sequence[tuple[Settings, Examples]]) -> list[Fit | ValueError]:
-    """Fit each job. One that cannot be fitted gives its error and leaves the others be."""
+def fit_models(
+    jobs: Sequence[tuple[Settings, Examples]], *, averaged: bool = False
+) -> list[Fit | ValueError]:
+    """Fit each job. One that cannot be fitted gives its error and leaves the others be.
+
+    A long horizon can cost a network half its rows, for sharing targets with those it holds out.
+    Where such networks are plainly of use, they train again on all rows, for twice the steps.
+    """
     sharing = defaultdict(list)  # jobs that differ only in length share a run
     for number, (settings, examples) in enumerate(jobs):
         sharing[replace(settings, max_steps=0), examples].append(number)
 
     results: dict[int, Fit | ValueError] = {}
+    again: dict[int, tuple[Settings, Examples]] = {}
     prepare = cache(Problem)
     with fast_arithmetic():
         ensembles = []
         for (settings, examples), numbers in sharing.items():
             try:
                 _require_room(settings, examples)
-                ensemble = _Ensemble(settings, prepare(examples, Preparation.of(settings)))
+                ensemble = _Ensemble(
+                    settings, prepare(examples, Preparation.of(settings)), averaged
+                )
                 ensembles.append((ensemble, {n: jobs[n][0].max_steps for n in numbers}))
             except ValueError as error:
                 results |= dict.fromkeys(numbers, error)
@@ -59,7 +70,23 @@ def fit_models(jobs: Sequence[tuple[Settings, Examples]]) -> list[Fit | ValueErr
         for (ensemble, lengths), outcomes in zip(ensembles, trained, strict=True):
             for number, length in lengths.items():
                 outcome = outcomes[length]
-                results[number] = ensemble.fit(outcome) if isinstance(outcome, Outcome) else outcome
+                if isinstance(outcome, ValueError):
+                    results[number] = outcome
+                    continue
+                results[number] = ensemble.fit(outcome)
+                if ensemble.is_starved and outcome.trust > _FIRM_TRUST:
+                    settings, examples = jobs[number]
+                    steps = min(2 * outcome.step, length)
+                    again[number] = (
+                        replace(settings, early_stopping=None, max_steps=steps),
+                        examples,
+                    )
+    if again:
+        for number, second in zip(
+            again, fit_models(list(again.values()), averaged=True), strict=True
+        ):
+            if isinstance(first := results[number], Fit) and isinstance(second, Fit):
+                results[number] = replace(second, history=first.history, held_out=first.held_out)
     return [results[number] for number in range(len(jobs))]
 
 
@@ -85,10 +112,14 @@ def _require_room(settings: Settings, examples: Examples) -> None:
 class _Ensemble:
     """One set of settings on one problem: its training run, and the models made from that."""
 
-    def __init__(self, settings: Settings, problem: Problem) -> None:
+    def __init__(self, settings: Settings, problem: Problem, averaged: bool) -> None:
         self._settings, self._problem = settings, problem
         n_outputs = problem.targets.shape[1]
-        self.recipe = _recipe(settings, problem.n_inputs, n_outputs, averaged=bool(problem.folds))
+        self.recipe = _recipe(
+            settings, problem.n_inputs, n_outputs, averaged=averaged or bool(problem.folds)
+        )
+        shares = [len(train) / len(problem.examples) for train, _ in problem.folds]
+        self.is_starved = bool(shares) and np.mean(shares) < _STARVED_SHARE
 
     def run(self, lengths: list[int]) -> Run:
         s, problem = self._settings, self._problem
@@ -132,10 +163,18 @@ class _Ensemble:
     ) -> tuple[Predictor, Curvature]:
         s, problem = self._settings, self._problem
         layers = [layer.clone() for layer in self.recipe.architecture.layers(weights)]
-        layers[-1] *= problem.residual_scale * trust
+        varies = np.asarray(problem.targets.any(0))  # a constant is to forecast exactly itself
+        layers[-1] *= problem.tensor(varies * problem.residual_scale * trust)
+        has_lags = bool(problem.examples.structure.series)
         arrays = [layer.cpu().numpy() for layer in layers]
         predictor = Predictor(
-            problem.columns, problem.scaler, problem.skip, arrays, s.activation, s.fit_intercept
+            problem.columns,
+            problem.scaler,
+            problem.skip,
+            arrays,
+            s.activation,
+            s.fit_intercept,
+            has_lags,
         )
 
         X, y = problem.examples.sample

@@ -30,6 +30,8 @@ class Predictor:
     layers: list[np.ndarray]
     activation: str
     bias: bool
+    #: Whether X's names or values showed any of its columns to be lags.
+    has_lags: bool
 
     def read(self, X: np.ndarray) -> np.ndarray:
         return np.asarray(X if self.columns is None else X[:, self.columns], dtype=np.float64)

@@ -75,6 +75,7 @@ class Problem:
                 self.inputs, self.targets, self._weights, intercept=how.intercept
             )
             self.skip = self._stable(self._ridge)
+        if how.linear_skip and how.scaling is not None:
             size = max(self._ridge.error.mean(), _SMALLEST_RESIDUAL**2 * np.mean(self.targets**2))
             self.residual_scale = float(size**0.5) or 1.0
 

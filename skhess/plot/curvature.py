@@ -128,14 +128,8 @@ class SearchDisplay(Display):
             points = table[[name, "test_error"]]
             each.scatter(*points.to_numpy().T, color=BLUE, alpha=0.6, linewidth=0)
             if self.chosen in table.index:
-                each.scatter(
-                    *points.loc[self.chosen],
-                    140,
-                    "none",
-                    edgecolors=ORANGE,
-                    linewidth=2,
-                    label="chosen",
-                )
+                ring: dict = {"s": 140, "c": "none", "edgecolors": ORANGE, "linewidth": 2}
+                each.scatter(*points.loc[self.chosen], label="chosen", **ring)
             each.set_xlabel(name.replace("_", " "))
             if points.nunique().min() > 1:
                 each.set_title(f"rank correlation {spearmanr(*points.to_numpy().T).statistic:.2f}")
@@ -188,7 +182,7 @@ class TracesDisplay(Display):
             _bars(by_input, traces.input_names, traces.inputs)
             by_input.set_title("Input trace by column")
             return self
-        drawn = [
+        drawn: list[Any] = [
             by_input.plot(list(own), values[list(own.values())], ".-")[0] for own in series.values()
         ]
         labels = list(map(literal, series))

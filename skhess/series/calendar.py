@@ -124,7 +124,7 @@ def as_times(index: pd.Index, what: str) -> pd.Index:
         raise ValueError(
             f"The index of {what} holds {index[matches.index(None)]!r}, which is no integer, date "
             "or ISO date string. Parse the dates first, with pd.to_datetime(..., format=...), and "
-            "drop rows that are not data; day and month are never guessed. Or pass the values alone."
+            "drop rows that are not data; day and month are never guessed."
         )
     return pd.to_datetime(index, format="ISO8601", utc=any(m and m[6] for m in matches))
 

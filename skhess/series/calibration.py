@@ -10,7 +10,7 @@ from skhess.series.history import Origins
 from skhess.series.intervals import Volatility, fit_errors
 from skhess.series.local import fit_local, local_lags
 from skhess.series.outlook import Outlook
-from skhess.series.rolling import Predict, roll
+from skhess.series.rolling import Predict
 from skhess.series.windows import Windows
 
 #: A block of windows, and a model that was fitted without it.
@@ -40,11 +40,12 @@ def calibrate(
         wanted = np.maximum(history.lengths // 5, np.minimum(steps, history.lengths // 3))
         fewest = windows.horizon + _FEWEST_PANEL_ORIGINS // len(wanted)
         cuts = history.ends - np.maximum(wanted, fewest)
-        eligible = np.flatnonzero(windows.times >= cuts[windows.origins().series])
+        origins = windows.origins()
+        eligible = np.flatnonzero(history.positions(origins) >= cuts[origins.series])
     if not held_out or not len(eligible):
         return outlook
 
-    origins, forecasts, actuals = _forecast_held_out(windows, held_out, eligible, steps)
+    origins, forecasts, actuals = _forecast_held_out(outlook, windows, held_out, eligible, steps)
     volatility = Volatility.fit(history, season)
     scale = volatility.at(history, origins)
     scale = np.where(scale > 0, scale, np.inf)
@@ -59,7 +60,11 @@ def calibrate(
 
 
 def _forecast_held_out(
-    windows: Windows, held_out: Sequence[HeldOut], eligible: np.ndarray, steps: int
+    outlook: Outlook,
+    windows: Windows,
+    held_out: Sequence[HeldOut],
+    eligible: np.ndarray,
+    steps: int,
 ) -> tuple[Origins, np.ndarray, np.ndarray]:
     """Return origins, their forecasts, and their actuals as far as those were held out too."""
     history = windows.history
@@ -72,15 +77,7 @@ def _forecast_held_out(
     for block, predict in held_out:
         own = (block.start <= chosen) & (chosen < block.stop)
         if own.any():
-            paths = roll(
-                predict,
-                history,
-                origins.take(own),
-                steps,
-                windows.lags,
-                windows.horizon,
-                windows.season,
-            )
+            paths = outlook.rolled(predict, history, origins.take(own), steps)
             unseen = windows.times[block[-1]] + windows.horizon - windows.times[chosen[own]]
             paths[np.arange(steps) >= unseen[:, None]] = np.nan
             forecasts[own] = np.where(np.isfinite(paths), paths, np.nan)

@@ -176,7 +176,8 @@ class History:
         rows = origins.rows[:, None] + np.arange(steps)
         stops = self.stops[origins.series, None]
         cycle = np.minimum(season, self.lengths[origins.series, None])
-        return known[np.where(rows < stops, rows, stops - cycle + (rows - stops) % cycle)]
+        ahead = known[np.where(rows < stops, rows, stops - cycle + (rows - stops) % cycle)]
+        return np.where(np.isnan(ahead), known[stops - 1], ahead)  # no season to repeat
 
     def actuals_after(self, origins: Origins, steps: int) -> np.ndarray:
         """Return the (origins, steps, targets) that came true; NaN where none was given."""

@@ -42,10 +42,23 @@ class Outlook:
     def paths(self, predict: Predict, history: History, origins: Origins, steps: int) -> np.ndarray:
         """Return the (origins, steps, targets) forecasts from any origins of any history."""
         require_reach(history, len(origins.rows), steps, self.horizon)
-        shared = roll(predict, history, origins, steps, self.lags, self.horizon, self.season)
+        shared = self.rolled(predict, history, origins, steps)
         if self.local is not None:
             shared += self.local_weight * (self.local.forecast(history, origins, steps) - shared)
         return require_finite(shared)
+
+    def rolled(
+        self, predict: Predict, history: History, origins: Origins, steps: int
+    ) -> np.ndarray:
+        """Return the regressor's part of those forecasts."""
+        n_targets = len(history.schema.targets)
+        lagged = history.before(history.lagged, origins, self.lags, self.season)
+        known = history.known_after(origins, whole_blocks(steps, self.horizon), self.season)
+        direct = roll(predict, lagged, known, n_targets, self.horizon)[:, :steps]
+        if self.local is None or self.horizon == 1 or history.values.shape[1] > n_targets:
+            return direct
+        # Rolling just the first step gives a second forecast, with errors of its own.
+        return (direct + roll(predict, lagged, known[:, :steps], n_targets, 1)) / 2
 
     def offsets(
         self, history: History, origins: Origins, steps: int, levels: np.ndarray
@@ -59,7 +72,7 @@ class Outlook:
         if self.errors is None:
             raise ValueError(
                 "The series is too short to hold out the five errors that intervals need. Give it "
-                "more rows, or lower lags or horizon."
+                "more rows, or lower lags or horizon. A backtest also takes coverage=None."
             )
         return self.errors.offsets(history, origins, steps, levels)
 

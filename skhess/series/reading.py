@@ -132,10 +132,8 @@ def _locate_targets(index: pd.Index, history: History, what: str) -> Places:
     last = pd.Series(places.positions).groupby(places.numbers).max()
     ends = history.ends[last.index]
     if (early := last.to_numpy() < ends - 1).any():
-        raise ValueError(
-            f"{what} end before the last known value, which is at "
-            f"{schema.place(last.index[early.argmax()], ends[early.argmax()] - 1)}. Pass later ones."
-        )
+        place = schema.place(last.index[early.argmax()], ends[early.argmax()] - 1)
+        raise ValueError(f"{what} end before the last known value, at {place}. Pass later ones.")
     return places
 
 
@@ -210,7 +208,7 @@ def _fill(
     grid = np.full((lengths.sum(), values.shape[1]), np.nan)
     grid[rows] = values
     blank = np.isnan(grid)
-    observed = ~blank[:, : len(schema.targets)].any(1)
+    observed = np.asarray(~blank[:, : len(schema.targets)].any(1))
     if was_filled is not None:
         observed[rows[was_filled]] = False
     history = History(schema, grid, observed, np.arange(schema.n_ids), lengths, ends)

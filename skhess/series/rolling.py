@@ -6,7 +6,7 @@ import numpy as np
 
 from skhess.arguments import integer
 from skhess.limits import MAX_FORECAST_STEPS, require_memory
-from skhess.series.history import History, Origins
+from skhess.series.history import History
 from skhess.series.windows import as_rows
 
 #: Maps rows of X to their (rows, horizon * targets) predictions.
@@ -36,25 +36,21 @@ def whole_blocks(steps: int, horizon: int) -> int:
 
 
 def roll(
-    predict: Predict,
-    history: History,
-    origins: Origins,
-    steps: int,
-    lags: int,
-    horizon: int,
-    season: int,
+    predict: Predict, lagged: np.ndarray, known: np.ndarray, n_targets: int, horizon: int
 ) -> np.ndarray:
-    """Return (origins, steps, targets), made `horizon` steps at a time, from all origins at once."""
-    n_targets, reach = len(history.schema.targets), whole_blocks(steps, horizon)
-    known = history.known_after(origins, reach, season)
-    path = np.empty((len(origins.rows), history.schema.n_lagged, lags + reach))
-    path[..., :lags] = history.before(history.lagged, origins, lags, season)
+    """Return (origins, steps, targets), from all origins at once and `horizon` steps at a time.
+
+    `lagged` is (origins, series, lags), and `known` (origins, steps, regressors) in whole blocks.
+    """
+    lags, reach = lagged.shape[2], known.shape[1]
+    path = np.empty((*lagged.shape[:2], lags + reach))
+    path[..., :lags] = lagged
     with np.errstate(over="ignore", invalid="ignore"):
         for done in range(0, reach, horizon):
             block = predict(as_rows(path[..., done : done + lags], known[:, done : done + horizon]))
-            block = block.reshape(-1, horizon, n_targets).mT
+            block = block.reshape(len(path), -1, n_targets)[:, :horizon].mT
             path[:, :n_targets, lags + done : lags + done + horizon] = block
-    return path[:, :n_targets, lags : lags + steps].mT
+    return path[:, :n_targets, lags:].mT
 
 
 def require_finite(forecasts: np.ndarray) -> np.ndarray:

@@ -84,7 +84,8 @@ def fit_scaler(
 ) -> Scaler:
     """Fit to columns that come in consecutive `groups`, one for each series, of these sizes."""
     if scaling is None:
-        return Scaler(*(np.full(t.shape[1], value) for t in (X, y) for value in (0.0, 1.0)))
+        n, m = X.shape[1], y.shape[1]
+        return Scaler(np.zeros(n), np.ones(n), np.zeros(m), np.ones(m))
     parts = np.split(X, np.cumsum(groups[:-1]), axis=1)
     means = np.array([part.flat[0] + (part - part.flat[0]).mean() for part in parts])
     spreads = np.array([spread(part, None) for part in parts])

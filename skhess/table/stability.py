@@ -7,7 +7,7 @@ _LARGEST_ROOT = 1.02
 
 
 def damping(slopes: np.ndarray, level_weights: np.ndarray) -> np.ndarray:
-    """Return the factor on (series, lags) slopes of centred windows that keeps them from exploding."""
+    """Return the factor that keeps each of the (series, lags) slopes on centred windows stable."""
     factor = np.ones(len(slopes))
     suspects = np.arange(len(slopes))
     for _ in range(50):

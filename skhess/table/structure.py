@@ -112,4 +112,4 @@ def _slides(X: np.ndarray) -> bool:
         return False
     later, earlier = (part - part.mean(0, dtype=np.float64) for part in (X[1:, :-1], X[:-1, 1:]))
     lengths = np.linalg.norm(later, axis=0) * np.linalg.norm(earlier, axis=0)
-    return bool(np.all((later * earlier).sum(0) > (1 - 1e-6) * lengths))
+    return bool(np.all((later * earlier).sum(0) >= (1 - 1e-6) * lengths))

@@ -304,12 +304,13 @@ def test_a_negative_trace_keeps_its_sign_and_earns_no_reward():
     assert HessianGeneralizationScorer("input_trace")(model, X, y) == pytest.approx(trace)
 
 
-def test_layerwise_traces_stay_on_the_device():
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.Tanh()])
+def test_layerwise_traces_stay_on_the_device(activation):
     def meta(*shape):
         return torch.empty(shape, device="meta")
 
-    layers = [(meta(2, n, m), meta(2, 1, m)) for n, m in [(3, 4), (4, 4), (4, 2)]]
+    layers = [(meta(2, n, m), meta(2, 1, m)) for n, m in [(3, 4), (4, 4), (4, 4), (4, 2)]]
     traces = layerwise_traces(
-        Perceptrons(layers, [nn.ReLU()] * 2, meta(4, 2)), meta(9, 3), meta(9, 2)
+        Perceptrons(layers, [activation] * 3, meta(4, 2)), meta(9, 3), meta(9, 2)
     )
     assert all(part.is_meta for part in traces)

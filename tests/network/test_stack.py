@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from skhess.network.activations import ACTIVATIONS
 from skhess.network.architecture import Architecture
 from skhess.network.batches import Feed
-from skhess.network.hardware import fast_arithmetic, resolve_device
+from skhess.network.hardware import fast_arithmetic, resolve_device, stack_budget
 from skhess.network.plan import LOSSES, Member, Recipe, Run
 from skhess.network.stack import Stack
 from skhess.network.training import initial_weights, train
@@ -191,3 +191,17 @@ def test_fast_arithmetic_restores_what_it_changes(flushing):
 def test_an_unavailable_device_is_named(device):
     with pytest.raises(ValueError, match="device=.* is not available.*'cpu'"):
         resolve_device(device)
+
+
+def test_stacks_are_cut_to_the_devices_memory(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (4000, 9000))
+    assert stack_budget(torch.device("cuda")) == 1000
+    sizes, advance = [], Stack.advance
+    monkeypatch.setattr(
+        Stack, "advance", lambda self, n: sizes.append(len(self.weights)) or advance(self, n)
+    )
+    monkeypatch.setattr(
+        "skhess.network.training.stack_budget", lambda _: 5 * recipe().network_bytes(20)
+    )
+    train([(recipe(), run(seed=seed, lengths=[5])) for seed in range(5)])
+    assert sizes == [4, 4, 2]

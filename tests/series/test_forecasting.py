@@ -97,6 +97,10 @@ def test_forecast_refuses_columns_it_cannot_rebuild():
     X, y = make_windows(seasonal(), 4)
     with pytest.raises(ValueError, match="make_windows"):
         forecast(LinearRegression().fit(X.drop(columns="y_lag2"), y), seasonal(), 3)
+    with pytest.raises(ValueError, match="no names"):
+        forecast(quick().fit(np.column_stack([X, y[::-1]]), y), seasonal(), 3)
+    nameless = forecast(quick().fit(X.values, y.values), seasonal(), 3)
+    assert nameless.equals(forecast(quick().fit(X, y), seasonal(), 3))
     with pytest.raises(NotFittedError, match="fit_series"):
         quick().fit_series(seasonal()).fit(X, y).forecast(1)
 

@@ -56,8 +56,9 @@ def test_a_panels_windows_stay_within_a_series_and_run_in_time():
 
 @pytest.mark.parametrize(
     ("freq", "period", "n"),
-    [("h", 24, 600), ("30min", 48, 600), ("D", 7, 200), ("B", 5, 200), ("W", 52, 300), ("MS", 12, 100),
-     ("QS", 4, 50), ("D", 365, 1800), ("h", 168, 1500), (None, 30, 400), (None, 7, 100)],
+    [("h", 24, 600), ("30min", 48, 600), ("D", 7, 200), ("B", 5, 200), ("W", 52, 300),
+     ("MS", 12, 100), ("QS", 4, 50), ("D", 365, 1800), ("h", 168, 1500), (None, 30, 400),
+     (None, 7, 100)],
 )  # fmt: skip
 def test_automatic_lags_find_the_season(freq, period, n):
     rng = np.random.default_rng(0)
