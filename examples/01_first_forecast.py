@@ -8,22 +8,22 @@ held back to judge it by.
 
 import matplotlib.pyplot as plt
 
-from skhess import MLPForecaster
+from skhess import MLPForecaster, backtest
 from skhess.datasets import load_sea_temperatures
 from skhess.plot import ForecastDisplay
 
 temperature = load_sea_temperatures().rename("°C")
-past, future = temperature[:-24], temperature[-24:]
-
-model = MLPForecaster(random_state=0).fit_series(past)
+model = MLPForecaster(random_state=0).fit_series(temperature[:-24])
 model.forecast_interval(3).round(1)
 
 # %%
-# The baseline repeats the last year seen.
-
-last_year = past[-12:].tolist() * 2
-print(f"MAE of the forecaster: {(model.forecast(24) - future).abs().mean():.2f}")
-print(f"MAE of last year again: {(future - last_year).abs().mean():.2f}")
+# The bands come from errors that the networks made on rows they had not trained on.
 
 ForecastDisplay.from_estimator(model, 24, y=temperature[-72:])
 plt.show()
+
+# %%
+# One forecast can be lucky or not. A backtest makes thirty, each a year long, beside the baseline
+# of repeating the last year seen.
+
+backtest(model, temperature, steps=12, n_origins=30, stride=11).summary.round(2)

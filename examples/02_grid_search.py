@@ -33,6 +33,7 @@ for name, model in [("search", search), ("ridge", RidgeCV().fit(X_train, y_train
 # :func:`~skhess.forecast` rolls any fitted search forward from any history.
 
 ForecastDisplay(forecast(search, sunspots[:-15], steps=15), observed=sunspots[-60:]).plot()
+plt.show()
 
 # %%
 # The traces show where the winner is sensitive.

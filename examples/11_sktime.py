@@ -22,7 +22,7 @@ horizon = list(range(1, 13))
 search = HessianSearchCV(MLPForecaster(random_state=0), {"lags": [13, 25, 37]})
 pipeline = LogTransformer() * SktimeMLPForecaster(search)
 
-cv = ExpandingWindowSplitter(horizon, initial_window=612, step_length=12)
+cv = ExpandingWindowSplitter(horizon, initial_window=400, step_length=17)
 for name, forecaster in [("skhess", pipeline), ("seasonal naive", NaiveForecaster(sp=12))]:
     errors = evaluate(forecaster, cv, y)["test_MeanAbsolutePercentageError"]
     print(f"mean percentage error, {name}: {errors.mean():.1%}")

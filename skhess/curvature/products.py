@@ -5,6 +5,7 @@
 The sum over the basis is exact. The mean over random sign vectors v is Hutchinson's estimate.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import add
@@ -53,12 +54,9 @@ class Hessian:
         *,
         of_input: bool,
     ) -> None:
-        self._module, self._inputs, self._targets, self._of_input = (
-            module,
-            inputs,
-            targets,
-            of_input,
-        )
+        # A copy, since functional_call does not restore a layer that is used twice.
+        self._module = copy.deepcopy(module)
+        self._inputs, self._targets, self._of_input = inputs, targets, of_input
         self._chunk_size = min(chunk_size or _ROWS_AT_ONCE, len(inputs))
         self._parameters = {name: value.detach() for name, value in module.named_parameters()}
         self._sizes = [value.numel() for value in self._parameters.values()]

@@ -35,8 +35,8 @@ class HessianTraces:
     >>> from skhess.datasets import load_sunspots
     >>> X, y = make_windows(load_sunspots(), lags=3)
     >>> traces = hessian_traces(MLPForecaster(random_state=0).fit(X, y), X, y)
-    >>> max(zip(traces.inputs, traces.input_names))[1]
-    'y_lag1'
+    >>> traces.input_names, traces.layer_names
+    (('y_lag3', 'y_lag2', 'y_lag1'), ('layer1', 'layer2', 'layer3'))
     """
 
     inputs: tuple[float, ...]

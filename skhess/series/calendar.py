@@ -33,10 +33,22 @@ class Calendar:
     #: Whether steps are even on the zone's clocks, as days are, and not in UTC, as hours are.
     wall_clock: bool = True
 
+    @property
+    def _origin(self) -> Any:
+        """The anchor for arithmetic: a difference in nanoseconds overflows at 292 years."""
+        anchor = self.anchor
+        if (
+            getattr(anchor, "unit", None) != "ns"
+            or anchor.nanosecond
+            or isinstance(self.step, offsets.Nano)
+        ):
+            return anchor
+        return anchor.as_unit("us")
+
     def labels(self, positions: np.ndarray) -> pd.Index:
         first = int(positions.min())
         count = int(positions.max()) - first + 1
-        start = self.anchor + first * self.step if first else self.anchor
+        start = self._origin + first * self.step if first else self.anchor
         span: pd.Index
         if isinstance(start, pd.Timestamp):
             span = pd.date_range(start, periods=count, freq=self.step, unit=self.anchor.unit)
@@ -68,15 +80,17 @@ class Calendar:
             return _whole_steps(distance, self.step)
         if self.tz is not None:
             index = _naive(index.tz_convert(self.tz), self.wall_clock)
-        first, last = min(index.min(), self.anchor), max(index.max(), self.anchor)
+        origin = self._origin
+        index = index.as_unit(origin.unit) if index.unit == "ns" else index
+        first, last = min(index.min(), origin), max(index.max(), origin)
         require_memory(
-            64 * ((last - first) / (self.anchor + self.step - self.anchor)),
+            64 * ((last - first) / (origin + self.step - origin)),
             f"A calendar from {describe(first)} to {describe(last)} at the step of {what}",
             "Drop stray dates, or resample",
         )
         if isinstance(self.step, offsets.Tick | offsets.Day):
-            step = (self.anchor + self.step - self.anchor).to_timedelta64()
-            distance = index.to_numpy() - self.anchor.to_datetime64()
+            step = (origin + self.step - origin).to_timedelta64()
+            distance = index.to_numpy() - origin.to_datetime64()
             step = step.astype(np.promote_types(step.dtype, distance.dtype))
             return _whole_steps(
                 distance.astype(step.dtype, copy=False).view(np.int64), step.astype(np.int64)
@@ -174,7 +188,7 @@ def _steps(times: pd.DatetimeIndex, declared: Any) -> Iterator[Any]:
         yield from (kind(months) for kind in kinds if kind().is_on_offset(times[-1]))
         yield pd.DateOffset(months=months)
     open_days = np.unique(times.day_of_week)
-    if usual == _DAY and len(open_days) < 7 and times[-1] - times[0] >= 14 * _DAY:
+    if usual == _DAY and len(open_days) < 7 and times[-1] >= times[0] + 14 * _DAY:
         weekmask = " ".join(_WEEKDAYS[open_days])
         yield (
             offsets.BDay()

@@ -137,7 +137,9 @@ def test_any_module_equals_its_dense_hessians(name):
     module, (X, y) = OTHER_MODULES[name]().double(), rows(7, 4)
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         inputs, weights, _ = dense(module, X, y)
+    parameters = list(map(id, module.parameters()))
     traces = hessian_traces(module, X, y, chunk_size=3, n_eigenvalues=2)
+    assert list(map(id, module.parameters())) == parameters
     assert traces.exact and traces.weight_standard_error == 0
     assert (traces.input, traces.weight) == pytest.approx(
         (inputs.trace().item(), weights.trace().item()), 1e-8

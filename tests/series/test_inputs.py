@@ -165,6 +165,8 @@ INDEXES = [
     dated(pd.DateOffset(months=1), "2021-02-15"),
     dated(pd.offsets.CDay(weekmask="Sun Mon Tue Wed Thu")),
     dated("MS", "1723-01-01"),
+    dated("8YS", "1700-01-01").as_unit("ns"),
+    dated("2000D", "1700-01-01").as_unit("ns"),
     dated("D", "2021-01-27 09:30", "Europe/Berlin"),  # the clocks change among the last three
     dated("h", "2021-10-28 13:00", "Europe/Berlin"),
     dated("D", tz="UTC").tz_convert("America/New_York"),
