@@ -9,8 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from skhess.base import BaseForecaster
+from skhess.model.ensemble import Fit
 from skhess.model.export import ForecasterModule
-from skhess.model.fitting import Fit, fit_models
+from skhess.model.fitting import fit_models
 from skhess.model.settings import check_settings
 from skhess.series.calibration import HeldOut
 from skhess.series.rolling import Predict

@@ -11,7 +11,7 @@ from torch import nn
 
 from common import publish
 from skhess import MLPForecaster, hessian_scorer, hessian_traces, make_windows
-from skhess.model import fitting
+from skhess.model.ensemble import Ensemble
 from speed.timing import in_fresh_process, seconds, series, table, threads, torch_mlp
 
 #: (layers, activation, rows, threads)
@@ -58,10 +58,10 @@ def measure(sizes, activation, n_rows, n_threads):
 
 def share_of_recording(X, y):
     """Return the time that a default fit spends on curvature_, over its whole time."""
-    calls, assess = [], fitting._Ensemble._assess
-    fitting._Ensemble._assess = lambda *arguments: calls.append(arguments) or assess(*arguments)
+    calls, assess = [], Ensemble._assess
+    Ensemble._assess = lambda *arguments: calls.append(arguments) or assess(*arguments)
     whole = seconds(lambda: MLPForecaster(random_state=0).fit(X, y))
-    fitting._Ensemble._assess = assess
+    Ensemble._assess = assess
 
     def record():
         del calls[0][0]._problem.examples.__dict__["noise_variance"]

@@ -2,193 +2,63 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
-import numpy as np
-from torch import Tensor
-
-from skhess.curvature.expected_error import Curvature, summarise
-from skhess.curvature.layerwise import layerwise_traces
-from skhess.limits import require_memory
-from skhess.model.predictor import Predictor
+from skhess.model.ensemble import Ensemble, Fit, require_room
 from skhess.model.problem import Preparation, Problem
 from skhess.model.settings import Settings
-from skhess.network.architecture import Architecture
 from skhess.network.hardware import fast_arithmetic
-from skhess.network.plan import Recipe, Run
 from skhess.network.stopping import Outcome
 from skhess.network.training import train
-from skhess.sampling import evenly_spaced
 from skhess.table.examples import Examples
-from skhess.table.scaling import spread
 
-_TRAIN_ERROR_ROWS = 2048
-_TRACE_ROWS = 256
-_STARVED_SHARE = 0.6
-_FIRM_TRUST = 0.9
+Job = tuple[Settings, Examples]
 
 
-@dataclass(frozen=True)
-class Fit:
-    predictor: Predictor
-    history: dict[str, np.ndarray]
-    n_steps: int
-    curvature: Curvature
-    #: Each block of held-out rows, with a model that has not seen it.
-    held_out: list[tuple[range, Predictor]]
-
-
-def fit_models(
-    jobs: Sequence[tuple[Settings, Examples]], *, averaged: bool = False
-) -> list[Fit | ValueError]:
+def fit_models(jobs: Sequence[Job]) -> list[Fit | ValueError]:
     """Fit each job. One that cannot be fitted gives its error and leaves the others be.
 
     A long horizon can cost a network half its rows, for sharing targets with those it holds out.
     Where such networks are plainly of use, they train again on all rows, for twice the steps.
     """
+    fits = _fit_together(jobs, averaged=False)
+    starved = {k: fit for k, fit in enumerate(fits) if isinstance(fit, Fit) and fit.starved}
+    again = []
+    for number, fit in starved.items():
+        settings, examples = jobs[number]
+        steps = min(2 * fit.n_steps, settings.max_steps)
+        again.append((replace(settings, early_stopping=None, max_steps=steps), examples))
+    for (number, first), second in zip(
+        starved.items(), _fit_together(again, averaged=True), strict=True
+    ):
+        if isinstance(second, Fit):
+            fits[number] = replace(second, history=first.history, held_out=first.held_out)
+    return fits
+
+
+def _fit_together(jobs: Sequence[Job], *, averaged: bool) -> list[Fit | ValueError]:
     sharing = defaultdict(list)  # jobs that differ only in length share a run
     for number, (settings, examples) in enumerate(jobs):
         sharing[replace(settings, max_steps=0), examples].append(number)
 
     results: dict[int, Fit | ValueError] = {}
-    again: dict[int, tuple[Settings, Examples]] = {}
     prepare = cache(Problem)
     with fast_arithmetic():
         ensembles = []
         for (settings, examples), numbers in sharing.items():
             try:
-                _require_room(settings, examples)
-                ensemble = _Ensemble(
-                    settings, prepare(examples, Preparation.of(settings)), averaged
-                )
-                ensembles.append((ensemble, {n: jobs[n][0].max_steps for n in numbers}))
+                require_room(settings, examples)
+                problem = prepare(examples, Preparation.of(settings))
             except ValueError as error:
                 results |= dict.fromkeys(numbers, error)
+            else:
+                lengths = {number: jobs[number][0].max_steps for number in numbers}
+                ensembles.append((Ensemble(settings, problem, averaged), lengths))
         runs = [(each.recipe, each.run(list(lengths.values()))) for each, lengths in ensembles]
         trained = train(runs, verbose=any(settings.verbose for settings, _ in jobs))
         for (ensemble, lengths), outcomes in zip(ensembles, trained, strict=True):
             for number, length in lengths.items():
                 outcome = outcomes[length]
-                if isinstance(outcome, ValueError):
-                    results[number] = outcome
-                    continue
-                results[number] = ensemble.fit(outcome)
-                if ensemble.is_starved and outcome.trust > _FIRM_TRUST:
-                    settings, examples = jobs[number]
-                    steps = min(2 * outcome.step, length)
-                    again[number] = (
-                        replace(settings, early_stopping=None, max_steps=steps),
-                        examples,
-                    )
-    if again:
-        for number, second in zip(
-            again, fit_models(list(again.values()), averaged=True), strict=True
-        ):
-            if isinstance(first := results[number], Fit) and isinstance(second, Fit):
-                results[number] = replace(second, history=first.history, held_out=first.held_out)
+                results[number] = ensemble.fit(outcome) if isinstance(outcome, Outcome) else outcome
     return [results[number] for number in range(len(jobs))]
-
-
-def _recipe(s: Settings, n_inputs: int, n_outputs: int, *, averaged: bool) -> Recipe:
-    sizes = (n_inputs, *s.hidden_layer_sizes, n_outputs)
-    architecture = Architecture(sizes, s.activation, s.fit_intercept)
-    return Recipe(
-        architecture, s.solver, s.momentum, s.loss, s.batch_size, averaged, s.device, s.dtype
-    )
-
-
-def _require_room(settings: Settings, examples: Examples) -> None:
-    structure = examples.structure
-    recipe = _recipe(settings, structure.n_columns, structure.n_outputs, averaged=False)
-    require_memory(
-        settings.n_networks * (recipe.network_bytes(len(examples)) + 12 * len(examples)),
-        f"Training {settings.n_networks:,} networks of layers {recipe.architecture.sizes} on "
-        f"batches of {recipe.batch_rows(len(examples)):,} rows",
-        "Lower hidden_layer_sizes, n_networks, batch_size or lags",
-    )
-
-
-class _Ensemble:
-    """One set of settings on one problem: its training run, and the models made from that."""
-
-    def __init__(self, settings: Settings, problem: Problem, averaged: bool) -> None:
-        self._settings, self._problem = settings, problem
-        n_outputs = problem.targets.shape[1]
-        self.recipe = _recipe(
-            settings, problem.n_inputs, n_outputs, averaged=averaged or bool(problem.folds)
-        )
-        shares = [len(train) / len(problem.examples) for train, _ in problem.folds]
-        self.is_starved = bool(shares) and np.mean(shares) < _STARVED_SHARE
-
-    def run(self, lengths: list[int]) -> Run:
-        s, problem = self._settings, self._problem
-        stop_on = None
-        if s.early_stopping is not None:  # with no rows to hold out, curvature must decide
-            stop_on = "validation_loss" if problem.folds else "expected_error"
-        measured = s.record_curvature or stop_on == "expected_error"
-        return Run(
-            problem.take,
-            problem.members,
-            s.seed,
-            s.learning_rate,
-            s.alpha,
-            s.dropout,
-            s.input_noise,
-            lengths,
-            stop_on,
-            self._history_columns if measured else None,
-        )
-
-    def fit(self, outcome: Outcome) -> Fit:
-        problem = self._problem
-        predictor, curvature = self._assess(outcome.weights, outcome.initial_weights, outcome.trust)
-        history = {
-            key: np.array([row[key] for row in outcome.history]) for key in outcome.history[0]
-        }
-        blocks = {
-            held: predictor.member(k, problem.fold_skips[k])
-            for k, (_, held) in enumerate(problem.folds)
-        }
-        return Fit(predictor, history, outcome.step, curvature, list(blocks.items()))
-
-    def _history_columns(self, weights: Tensor, initial: Tensor) -> dict[str, float]:
-        _, curvature = self._assess(weights, initial)
-        names = ("train_error", "input_trace", "weight_trace", "expected_error")
-        layers = {f"layer{n}_trace": trace for n, trace in enumerate(curvature.layer_traces, 1)}
-        return {name: getattr(curvature, name) for name in names} | layers
-
-    def _assess(
-        self, weights: Tensor, initial: Tensor, trust: float = 1
-    ) -> tuple[Predictor, Curvature]:
-        s, problem = self._settings, self._problem
-        layers = [layer.clone() for layer in self.recipe.architecture.layers(weights)]
-        varies = np.asarray(problem.targets.any(0))  # a constant is to forecast exactly itself
-        layers[-1] *= problem.tensor(varies * problem.residual_scale * trust)
-        has_lags = bool(problem.examples.structure.series)
-        arrays = [layer.cpu().numpy() for layer in layers]
-        predictor = Predictor(
-            problem.columns,
-            problem.scaler,
-            problem.skip,
-            arrays,
-            s.activation,
-            s.fit_intercept,
-            has_lags,
-        )
-
-        X, y = problem.examples.sample
-        rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
-        train_error = float(np.mean((predictor.predict(X[rows], as_trained=True) - y[rows]) ** 2))
-        rows = evenly_spaced(len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(s.n_networks, 2))))
-        inputs, targets = (problem.tensor(part[rows]) for part in (problem.inputs, problem.targets))
-        starts = self.recipe.architecture.layers(initial)
-        return predictor, summarise(
-            layerwise_traces(predictor.perceptrons(s.device), inputs, targets),
-            [layer - start for layer, start in zip(layers, starts, strict=True)],
-            n_rows=len(problem.examples),
-            train_error=train_error,
-            noise_variance=problem.examples.noise_variance,
-            input_spread=1.0 if s.scaling else spread(problem.inputs),
-            output_spread=1.0 if s.scaling else float(spread(problem.targets).mean()),
-        )

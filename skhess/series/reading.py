@@ -1,21 +1,13 @@
-"""The one place where users' series are checked and become a History.
+"""The one place where users' series are checked and become a History."""
 
-Gaps follow one policy: inputs carry the last known value forward, a filled value is never a
-target, and one warning gives the count and the first date.
-"""
-
-import inspect
-import traceback
-import warnings
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skhess.limits import require_memory
 from skhess.series.calendar import OFF_CALENDAR, describe
 from skhess.series.columns import Encoding, as_frame, numbers
+from skhess.series.gaps import fill_gaps
 from skhess.series.history import History, Schema, ranges
 from skhess.series.indexing import Places, discover, locate
 
@@ -31,7 +23,7 @@ def read_history(
     targets = [y.name] if isinstance(y, pd.Series) else list(frame.columns)
     encodings = [past_encoding or _learn(past_exog, "past_exog"), _learn(exog, "exog")]
     schema = Schema(calendar, ids, targets, encodings[0], encodings[1], not _has_index(y))
-    return _fill(schema, places, _values(schema, frame, places, exog, past_exog))
+    return fill_gaps(schema, places, _values(schema, frame, places, exog, past_exog))
 
 
 def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> History:
@@ -48,7 +40,7 @@ def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> Histo
     kept = new.rows_of(old) < 0
     places = Places(*(np.append(a[kept], b) for a, b in zip(old, new, strict=True)))
     was_filled = np.append(~history.observed[kept], np.zeros(len(frame), dtype=bool))
-    return _fill(schema, places, np.vstack([history.values[kept], values]), was_filled)
+    return fill_gaps(schema, places, np.vstack([history.values[kept], values]), was_filled)
 
 
 def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarray:
@@ -188,63 +180,3 @@ def _require_cover(
             f"{what} has no row for {schema.place(places.numbers[row], places.positions[row])}. "
             f"It must cover the dates of y: extend {what}, or cut y to match."
         )
-
-
-def _fill(
-    schema: Schema, places: Places, values: np.ndarray, was_filled: np.ndarray | None = None
-) -> History:
-    """Spread rows over their calendar, from each series' first complete row to its last row."""
-    firsts = np.full(schema.n_ids, np.iinfo(np.int64).max)
-    ends = np.full(schema.n_ids, OFF_CALENDAR)
-    np.minimum.at(firsts, places.numbers, places.positions)
-    np.maximum.at(ends, places.numbers, places.positions + 1)
-    lengths = ends - firsts
-    require_memory(
-        24 * float(lengths.sum()) * values.shape[1],
-        f"Series of {lengths.sum():,} steps in all, gaps included,",
-        "Drop stray dates, or resample",
-    )
-    rows = places.positions + (np.cumsum(lengths) - ends)[places.numbers]
-    grid = np.full((lengths.sum(), values.shape[1]), np.nan)
-    grid[rows] = values
-    blank = np.isnan(grid)
-    observed = np.asarray(~blank[:, : len(schema.targets)].any(1))
-    if was_filled is not None:
-        observed[rows[was_filled]] = False
-    history = History(schema, grid, observed, np.arange(schema.n_ids), lengths, ends)
-    if not blank.any():
-        return history
-
-    source = np.maximum.accumulate(np.where(blank, -1, np.arange(len(grid))[:, None]))
-    complete = source.min(1) >= np.repeat(history.starts, lengths)
-    n_complete = np.add.reduceat(complete.astype(int), history.starts)
-    if not n_complete.all():
-        _refuse_blank(history, source, int(n_complete.argmin()))
-    grid[:] = np.take_along_axis(grid, source, 0)
-    gaps = history.origins(np.flatnonzero(blank.any(1)))
-    warnings.warn(
-        f"{len(gaps.rows):,} of {len(grid):,} steps are blank or absent, the first at "
-        f"{schema.place(gaps.series[0], history.positions(gaps)[0])}. As inputs they carry the "
-        "last known value forward; they are never targets.",
-        stacklevel=_callers_level(),
-    )
-    return history.between(ends - n_complete, ends)
-
-
-def _callers_level() -> int:
-    """Return the stacklevel of the first frame outside the package."""
-    modules = (
-        frame.f_globals.get("__name__", "")
-        for frame, _ in traceback.walk_stack(inspect.currentframe())
-    )
-    return len(list(takewhile(lambda name: name.startswith("skhess."), modules)))
-
-
-def _refuse_blank(history: History, source: np.ndarray, series: int) -> None:
-    schema = history.schema
-    names = [*schema.targets, *schema.past_exog.features, *schema.exog.features]
-    name = names[int(source[history.stops[series] - 1].argmin())]
-    where = "" if schema.ids is None else f" for series {schema.ids.tolist()[series]!r}"
-    raise ValueError(
-        f"Column {'y' if name is None else name!r} has no values at all{where}. Drop it."
-    )
