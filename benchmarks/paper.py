@@ -91,9 +91,13 @@ def with_baselines(runs, data, repeats):
     )
 
 
+def rounded(value, digits):
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
 def spread(values):
     deviation = values.std() if values.nunique() > 1 else 0
-    return f"{values.mean():.3g}" + (f" ± {deviation:.2g}" if deviation else "")
+    return rounded(values.mean(), 3) + (f" ± {rounded(deviation, 2)}" if deviation else "")
 
 
 def tabulate(name, runs, columns, published=None):
