@@ -94,8 +94,8 @@ def test_imports_point_one_way(folder, outside, inside):
                 )
 
 
-def test_the_readmes_code_runs():
+def test_the_readmes_code_runs(capsys):
     readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), names)
-    assert str(names["ahead"].index[-1].date()) == "2011-12-01"
+    exec("\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), {})
+    printed = capsys.readouterr().out
+    assert printed.count("2011-12-01") == 3 and "HessianTraces(input=" in printed

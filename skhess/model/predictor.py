@@ -16,7 +16,7 @@ from skhess.sampling import chunks
 from skhess.table.scaling import Scaler
 
 _SERIAL_VALUES = 2**15  # torch does this many on one thread anyway
-_CHUNK_VALUES = 2**17
+_CHUNK_VALUES = 2**19
 
 
 @dataclass(frozen=True, eq=False)
