@@ -88,7 +88,7 @@ module, (X, y) = torch_mlp((5, *[500] * 10, 1), torch.nn.Tanh), table(100, 5)"""
     ]:
         rows.append(
             (
-                f"curvature_ as a share of a default fit to {name}",
+                f"recording curvature, as a share of a default fit to {name}",
                 share_of_recording(*make_windows(values, 24)),
             )
         )
