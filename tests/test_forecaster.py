@@ -283,3 +283,13 @@ def test_training_rows_are_put_on_the_device():
 @pytest.mark.parametrize("scaling", ["window", "standard"])
 def test_a_constant_forecasts_itself_with_no_linear_skip(scaling):
     assert plain(scaling=scaling).fit_series(np.full(40, 1e-7)).forecast(3).tolist() == [1e-7] * 3
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode])
+def test_a_fit_is_the_same_in_any_autograd_mode(context):
+    with context():
+        model = quick(activation="gelu").fit(X, y)
+        inside = model.predict(X), hessian_traces(model, X, y, n_eigenvalues=1)
+    model = quick(activation="gelu").fit(X, y)
+    np.testing.assert_array_equal(inside[0], model.predict(X))
+    assert inside[1] == hessian_traces(model, X, y, n_eigenvalues=1)

@@ -190,3 +190,18 @@ def test_a_diverged_fit_never_wins():
 def test_an_unknown_criterion_is_named():
     with pytest.raises(ValueError, match="criterion must be one of 'generalization'"):
         HessianGeneralizationScorer("flatness")
+
+
+@pytest.mark.parametrize("kind", [GridSearchCV, HessianSearchCV])
+@pytest.mark.parametrize("gap", [0, 5])
+def test_all_lags_are_scored_on_the_same_dates(kind, gap):
+    dates = {3: [], 24: []}
+
+    def note(model, X, y):
+        dates[model.lags] += y.index.tolist()
+        return hessian_scorer(model, X, y)
+
+    kind(quick(), {"lags": [3, 24]}, cv=TimeSeriesSplit(3, gap=gap), scoring=note).fit(
+        *make_windows(SERIES, 24)
+    )
+    assert dates[3] == dates[24] == SERIES.index[-207:].tolist()
