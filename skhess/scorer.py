@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhess.arguments import choice, number
+from skhess.tabular import check_targets
 from skhess.traces import hessian_traces
 from skhess.unwrapping import unwrap
 
@@ -79,14 +80,8 @@ hessian_scorer = HessianGeneralizationScorer()
 
 
 def _error(estimator: Any, X: Any, y: Any) -> float:
-    predictions, targets = np.asarray(estimator.predict(X)), np.asarray(y, dtype=np.float64)
-    if len(targets) != len(predictions) or targets.size != predictions.size:
-        raise ValueError(
-            f"y has the shape {targets.shape}, but the predictions {predictions.shape}."
-        )
-    if not np.isfinite(targets).all():
-        raise ValueError("y holds NaN or infinity. Score on finite rows, as make_windows gives.")
-    return float(np.mean((predictions.reshape(targets.shape) - targets) ** 2))
+    predictions = np.asarray(estimator.predict(X))
+    return float(np.mean((predictions - check_targets(y, predictions.shape)) ** 2))
 
 
 def _expected_error(estimator: Any, X: Any, y: Any) -> float:

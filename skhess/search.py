@@ -143,7 +143,7 @@ class HessianSearchCV(BaseForecaster):
         return np.mean([best.predict(X) for best in self._best()], axis=0)
 
     def score(self, X: Any, y: Any) -> float:
-        """Score rows: by the ranking scorer if there were splits, else by :data:`hessian_scorer`.
+        """Score rows by `scoring` or, where that is None, by :data:`hessian_scorer`.
 
         Parameters
         ----------

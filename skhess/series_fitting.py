@@ -28,10 +28,8 @@ def fit_histories(
     for windows, (fitted, held_out) in zip(all_windows, fits, strict=True):
         chosen = getattr(fitted, "best_estimator_", fitted)
         local = windows.history.is_panel and any(_values_of("linear_skip", chosen))
-        if intervals or local:
-            held_out = held_out or _hold_out_the_end(chosen, windows)
+        held_out = (held_out or _hold_out_the_end(chosen, windows)) if intervals or local else []
         robust = "absolute_error" in _values_of("loss", chosen)
-        held_out = held_out if intervals or local else []
         results.append((fitted, calibrate(windows, held_out, local=local, robust=robust)))
     return results
 

@@ -1,5 +1,6 @@
 """Take (X, y) as scikit-learn hands them over, and describe them as training examples."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,16 @@ def check_rows(estimator: Any, X: Any) -> np.ndarray:
     ):
         return plain
     return validate_data(estimator, X, dtype=_FLOATS, reset=False)
+
+
+def check_targets(y: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return finite targets in the shape of their predictions, so that nothing broadcasts."""
+    targets = np.asarray(y, dtype=np.float64)
+    if targets.shape[:1] != shape[:1] or targets.size != prod(shape):
+        raise ValueError(f"y has the shape {targets.shape}, but the predictions {shape}.")
+    if not np.isfinite(targets).all():
+        raise ValueError("y holds NaN or infinity. Pass finite rows, as make_windows gives.")
+    return targets.reshape(shape)
 
 
 def row_times(X: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from skhess.arguments import flag, integer, optional_integer
@@ -15,7 +15,7 @@ from skhess.curvature.result import HessianTraces, average
 from skhess.forecaster import MLPForecaster
 from skhess.model.export import StandardisedNetworks, sequential
 from skhess.network.hardware import resolve_device
-from skhess.tabular import check_rows
+from skhess.tabular import check_rows, check_targets
 from skhess.unwrapping import Inner, unwrap
 
 
@@ -104,14 +104,11 @@ def _traces(inner: Inner, options: Options) -> HessianTraces:
 def _forecaster_traces(model: MLPForecaster, X: Any, y: Any, options: Options) -> HessianTraces:
     check_is_fitted(model)
     predictor, values = model._predictor, check_rows(model, X)
-    y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-    shape = (len(values), predictor.layers[-1].shape[-1])
-    if len(y) != shape[0] or y.size != shape[0] * shape[1]:
-        raise ValueError(f"y has the shape {y.shape}, but the model's predictions have {shape}.")
+    y = check_targets(y, (len(values), predictor.layers[-1].shape[-1]))
     device = resolve_device(model.device)
     inputs, targets = (
         torch.from_numpy(part.astype(predictor.layers[0].dtype)).to(device)
-        for part in predictor.scaler.standardise(predictor.read(values), y.reshape(shape))
+        for part in predictor.scaler.standardise(predictor.read(values), y)
     )
     names = np.array(_names(X, values.shape[1]))
     names = names if predictor.columns is None else names[predictor.columns]

@@ -110,10 +110,8 @@ def backtest(
 def _cutoffs(history: History, steps: int, n_origins: int, stride: int | None) -> np.ndarray:
     """Return the position of each origin's first forecast."""
     stride = stride or steps
-    tested, span = (
-        steps + (n_origins - 1) * stride,
-        history.ends.max() - (history.ends - history.lengths).min(),
-    )
+    tested = steps + (n_origins - 1) * stride
+    span = history.ends.max() - history.firsts.min()
     if span < tested + 2:
         raise ValueError(
             f"{n_origins:,} origins of {steps:,} steps, {stride:,} apart, need at least "

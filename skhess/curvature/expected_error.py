@@ -17,6 +17,9 @@ from torch import Tensor
 
 from skhess.curvature.layerwise import LayerwiseTraces
 
+#: The attributes of a Curvature that histories and searches tabulate.
+CURVATURE_COLUMNS = ("train_error", "input_trace", "weight_trace", "expected_error")
+
 
 @dataclass(frozen=True)
 class Curvature:

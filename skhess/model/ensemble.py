@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from skhess.curvature.expected_error import Curvature, summarise
+from skhess.curvature.expected_error import CURVATURE_COLUMNS, Curvature, summarise
 from skhess.curvature.layerwise import layerwise_traces
 from skhess.limits import require_memory
 from skhess.model.predictor import Predictor
@@ -100,9 +100,8 @@ class Ensemble:
 
     def _history_columns(self, weights: Tensor, initial: Tensor) -> dict[str, float]:
         _, curvature = self._assess(weights, initial)
-        names = ("train_error", "input_trace", "weight_trace", "expected_error")
         layers = {f"layer{n}_trace": trace for n, trace in enumerate(curvature.layer_traces, 1)}
-        return {name: getattr(curvature, name) for name in names} | layers
+        return {name: getattr(curvature, name) for name in CURVATURE_COLUMNS} | layers
 
     def _assess(
         self, weights: Tensor, initial: Tensor, trust: float = 1

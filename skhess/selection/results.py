@@ -8,7 +8,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
-from skhess.selection.trials import CURVATURE_COLUMNS, Trial
+from skhess.curvature.expected_error import CURVATURE_COLUMNS
+from skhess.selection.trials import Trial
 
 
 def report_failures(trials: Sequence[Trial], error_score: float | str) -> None:

@@ -13,6 +13,7 @@ from joblib import effective_n_jobs
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing  # public, despite its name
 
+from skhess.curvature.expected_error import CURVATURE_COLUMNS
 from skhess.forecaster import MLPForecaster
 from skhess.model.fitting import fit_models
 from skhess.model.settings import check_settings
@@ -21,8 +22,6 @@ from skhess.sampling import chunks
 from skhess.table.examples import Examples
 from skhess.tabular import as_examples, check_table
 from skhess.unwrapping import unwrap
-
-CURVATURE_COLUMNS = ("train_error", "input_trace", "weight_trace", "expected_error")
 
 #: Candidates that differ only in these can stand in one stack.
 _FREE_IN_A_STACK = ("max_steps", "learning_rate", "alpha", "dropout", "input_noise", "random_state")

@@ -51,7 +51,7 @@ def calibrate(
     scale = np.where(scale > 0, scale, np.inf)
     errors = (actuals - forecasts) / scale
     if local:
-        before_cuts = history.between(history.ends - history.lengths, cuts)
+        before_cuts = history.between(history.firsts, cuts)
         earlier = fit_local(before_cuts, own.lags, season, robust=robust)
         pull = (earlier.forecast(history, origins, steps) - forecasts) / scale
         outlook = replace(outlook, local_weight=_blend(errors, pull))

@@ -98,6 +98,15 @@ class History:
         return self.values[:, : self.schema.n_lagged]
 
     @property
+    def known(self) -> np.ndarray:
+        return self.values[:, self.schema.n_lagged :]
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """The position of each series' first row."""
+        return self.ends - self.lengths
+
+    @property
     def is_panel(self) -> bool:
         return len(self.lengths) > 1
 
@@ -114,7 +123,7 @@ class History:
     def between(self, first: np.ndarray | int, stop: np.ndarray | int) -> "History":
         """Keep the positions from `first` up to `stop`, and the series that have any."""
         ends = np.minimum(self.ends, stop)
-        lengths = np.maximum(ends - np.maximum(self.ends - self.lengths, first), 0)
+        lengths = np.maximum(ends - np.maximum(self.firsts, first), 0)
         rows = ranges(self.stops - (self.ends - ends) - lengths, lengths)
         kept = lengths > 0
         values, observed = self.values[rows], self.observed[rows]
@@ -170,7 +179,7 @@ class History:
 
     def known_after(self, origins: Origins, steps: int, season: int = 1) -> np.ndarray:
         """Return the (origins, steps, regressors) known ahead; past the end, a season's repeat."""
-        known = self.values[:, self.schema.n_lagged :]
+        known = self.known
         if not known.shape[1]:
             return np.empty((len(origins.rows), steps, 0))
         rows = origins.rows[:, None] + np.arange(steps)

@@ -57,7 +57,7 @@ def local_lags(history: History, season: int, most: int) -> int:
 def fit_local(history: History, lags: int, season: int, *, robust: bool) -> LocalModels:
     """Fit each series' latest windows. A `robust` fit leans to the median, not the mean."""
     n_ids, n_targets = history.schema.n_ids, len(history.schema.targets)
-    n_known = history.values.shape[1] - history.schema.n_lagged
+    n_known = history.known.shape[1]
     coefficients = np.zeros((n_ids, n_targets, lags + (n_known and n_known + 1) + 1))
     coefficients[..., lags - 1] = 1  # a series too short to fit repeats its last value,
     if season <= lags:  # or its last season
@@ -91,7 +91,7 @@ def _fit_chunk(
     weights = calm_weights(swings + robust * y[..., 0] ** 2, present[:, None])
 
     units = np.ones((*X.shape[:2], 1, lags))
-    known = history.values[:, history.schema.n_lagged :][rows]
+    known = history.known[rows]
     if known.size:  # one penalty serves all columns, so give these the lags' size
         extra = np.concatenate([level, np.repeat(known[:, None], X.shape[1], axis=1)], axis=3)
         sizes = (extra - extra[:, :, :1]).std(2, keepdims=True)

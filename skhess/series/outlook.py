@@ -55,7 +55,8 @@ class Outlook:
         lagged = history.before(history.lagged, origins, self.lags, self.season)
         known = history.known_after(origins, whole_blocks(steps, self.horizon), self.season)
         direct = roll(predict, lagged, known, n_targets, self.horizon)[:, :steps]
-        if self.local is None or self.horizon == 1 or history.values.shape[1] > n_targets:
+        has_regressors = history.values.shape[1] > n_targets
+        if self.local is None or has_regressors or min(steps, self.horizon) == 1:
             return direct
         # Rolling just the first step gives a second forecast, with errors of its own.
         return (direct + roll(predict, lagged, known[:, :steps], n_targets, 1)) / 2

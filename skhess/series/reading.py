@@ -35,8 +35,9 @@ def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> Histo
     else:
         new = Places(np.zeros(len(frame), dtype=int), history.ends[0] + np.arange(len(frame)))
     values = _values(schema, frame, new, exog, past_exog, undated=not _has_index(y))
-    firsts = history.ends - history.lengths
-    old = Places(np.repeat(history.numbers, history.lengths), ranges(firsts, history.lengths))
+    old = Places(
+        np.repeat(history.numbers, history.lengths), ranges(history.firsts, history.lengths)
+    )
     kept = new.rows_of(old) < 0
     places = Places(*(np.append(a[kept], b) for a, b in zip(old, new, strict=True)))
     was_filled = np.append(~history.observed[kept], np.zeros(len(frame), dtype=bool))
