@@ -3,6 +3,7 @@ import pytest
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -152,3 +153,12 @@ def test_a_search_forecasts(series):
     truth = 10 + np.sin((found.index.get_level_values(-1).month - 1) * np.pi / 6)
     assert search.best_params_ == {"lags": 14} and mse(found, truth) < 0.02
     assert found.between(bounds["lower"], bounds["upper"]).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_average_of_estimated_traces_says_that_it_is_one():
+    peer = MLPRegressor(hidden_layer_sizes=(4,), max_iter=2, random_state=0)
+    search = HessianSearchCV(peer, {"alpha": [0, 1]}, cv=2, scoring="r2", n_best=2).fit(X, y)
+    traces = hessian_traces(search, X, y, exact=False, n_probes=10)
+    assert not traces.exact and traces.input_standard_error > 0 < traces.weight_standard_error
+    assert hessian_traces(search, X, y).exact

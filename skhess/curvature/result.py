@@ -1,7 +1,8 @@
 """What `hessian_traces` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -72,7 +73,10 @@ class HessianTraces:
 
 
 def average(networks: Sequence[HessianTraces]) -> HessianTraces:
-    """Average exact traces. An input or layer that a network lacks counts as 0 for it."""
+    """Average traces. An input or layer that a network lacks counts as 0 for it.
+
+    Estimates share their probes, so their standard errors are averaged too, which is a bound.
+    """
 
     def by_name(values: str, names: str) -> dict[str, tuple[float, ...] | tuple[str, ...]]:
         sums: dict[str, float] = {}
@@ -86,8 +90,11 @@ def average(networks: Sequence[HessianTraces]) -> HessianTraces:
         return tuple(float(np.mean(rank)) for rank in ranks)
 
     fields: dict = by_name("inputs", "input_names") | by_name("layers", "layer_names")
-    return replace(
-        HessianTraces(**fields),
+    return HessianTraces(
+        **fields,
+        exact=all(each.exact for each in networks),
+        input_standard_error=fmean(each.input_standard_error for each in networks),
+        weight_standard_error=fmean(each.weight_standard_error for each in networks),
         input_eigenvalues=mean("input_eigenvalues"),
         weight_eigenvalues=mean("weight_eigenvalues"),
         networks=tuple(networks),
