@@ -1,16 +1,16 @@
 """Forecast with small neural networks, and tell from their curvature which will generalize."""
 
 from skhess import datasets, metrics
-from skhess.any_regressor import forecast
-from skhess.backtesting.report import Backtest
-from skhess.backtesting.rolling_origins import backtest
+from skhess.backtest import backtest
 from skhess.curvature.expected_error import Curvature
 from skhess.curvature.result import HessianTraces
+from skhess.estimator.forecast import forecast
+from skhess.estimator.traces import hessian_traces
+from skhess.evaluation.report import Backtest
 from skhess.forecaster import MLPForecaster
 from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
 from skhess.search import HessianSearchCV
 from skhess.series.windows import make_windows
-from skhess.traces import hessian_traces
 
 __version__ = "0.1.0"
 

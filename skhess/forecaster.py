@@ -1,6 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +9,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from skhess.base import BaseForecaster
-from skhess.model.ensemble import Fit
-from skhess.model.export import ForecasterModule
-from skhess.model.fitting import fit_models
-from skhess.model.settings import check_settings
-from skhess.series.calibration import HeldOut
-from skhess.series.rolling import Predict
+from skhess.estimator.base import BaseForecaster
+from skhess.estimator.tabular import as_examples, check_rows, check_table
+from skhess.forecasting.options import Options
+from skhess.forecasting.recursive import HeldOut
+from skhess.forecasting.window_member import Predict
+from skhess.network.settings import check_settings
+from skhess.regressor.ensemble import Fit
+from skhess.regressor.examples import Examples
+from skhess.regressor.export import ForecasterModule
+from skhess.regressor.fitting import fit_models
+from skhess.series.spec import WindowSpec
 from skhess.series.windows import Windows
-from skhess.table.examples import Examples
-from skhess.tabular import as_examples, check_rows, check_table
 
 
 class MLPForecaster(BaseForecaster):
@@ -169,7 +172,7 @@ class MLPForecaster(BaseForecaster):
         fitted = self._unfitted()
         values, targets = check_table(fitted, X, y)
         [fit] = self._fit_all([as_examples(X, values, targets)])
-        return self._become(fitted._adopt(fit, flat_target=targets.ndim == 1))
+        return self._take_fit(fitted._adopt(fit, flat_target=targets.ndim == 1))
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the targets of windows.
@@ -197,6 +200,12 @@ class MLPForecaster(BaseForecaster):
         """
         check_is_fitted(self)
         return pd.DataFrame(self._history).set_index("step")
+
+    @property
+    def scaling_(self) -> str | None:
+        """The scaling in use: "window", "standard" or None."""
+        check_is_fitted(self)
+        return self._predictor.scaler.kind
 
     def to_torch(self) -> nn.Module:
         """Export the regressor on windows, scaling included.
@@ -227,19 +236,26 @@ class MLPForecaster(BaseForecaster):
             fits.append(fit)
         return fits
 
+    def _forecast_options(self) -> Options:
+        return Options(bool(self.linear_skip), median=self.loss == "absolute_error")
+
     def _fit_windows(self, all_windows: list[Windows]) -> list[tuple[Self, list[HeldOut]]]:
         """Fit a copy to each set of windows, none of which is ever laid out whole."""
+        fits = self._fit_all([Examples(each.take, each.times, each.spec) for each in all_windows])
         results: list[tuple[Self, list[HeldOut]]] = []
-        for windows, fit in zip(
-            all_windows, self._fit_all([w.examples() for w in all_windows]), strict=True
-        ):
-            fitted = self._unfitted()._adopt(
-                fit, flat_target=fit.predictor.layers[-1].shape[-1] == 1
-            )
-            fitted.feature_names_in_ = np.array(windows.columns, dtype=object)
-            fitted.n_features_in_ = len(windows.columns)
-            results.append((fitted, [(block, member.predict) for block, member in fit.held_out]))
+        for windows, fit in zip(all_windows, fits, strict=True):
+            held_out: list[HeldOut] = [
+                (block, self._copy_with(replace(fit, predictor=network), windows.spec))
+                for block, network in fit.held_out
+            ]
+            results.append((self._copy_with(fit, windows.spec), held_out))
         return results
+
+    def _copy_with(self, fit: Fit, spec: WindowSpec) -> Self:
+        fitted = self._unfitted()._adopt(fit, flat_target=spec.n_outputs == 1)
+        fitted.feature_names_in_ = np.array(spec.columns, dtype=object)
+        fitted.n_features_in_ = spec.n_columns
+        return fitted
 
     def _adopt(self, fit: Fit, *, flat_target: bool) -> Self:
         self._predictor, self._history, self._flat_target = fit.predictor, fit.history, flat_target

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from skhess.tabular import latest_values
+from skhess.estimator.tabular import latest_values
 
 __all__ = ["hit_rate", "hit_rate_scorer"]
 

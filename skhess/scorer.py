@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from skhess.arguments import choice, number
-from skhess.tabular import check_targets
-from skhess.traces import hessian_traces
-from skhess.unwrapping import unwrap
+from skhess._utils.arguments import choice, number
+from skhess.estimator.tabular import check_targets
+from skhess.estimator.traces import hessian_traces
+from skhess.estimator.unwrapping import unwrap
 
 CRITERIA = ("generalization", "expected_error", "noise_robustness", "input_trace", "weight_trace")
 

@@ -11,17 +11,16 @@ from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, indexable
 
-from skhess.arguments import integer, reject
-from skhess.base import BaseForecaster
-from skhess.limits import MAX_CANDIDATES
-from skhess.model.settings import fresh_seed
+from skhess._utils.arguments import integer, reject
+from skhess._utils.limits import MAX_CANDIDATES
+from skhess.estimator.base import BaseForecaster
+from skhess.estimator.tabular import require_targets, row_times, target_horizon
+from skhess.evaluation.results import report_failures, tabulate
+from skhess.evaluation.trials import Trial, Trials
+from skhess.forecasting.window_member import Predict, predictor_for
+from skhess.network.settings import fresh_seed
 from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
-from skhess.selection.results import report_failures, tabulate
-from skhess.selection.trials import Trial, Trials
-from skhess.series.rolling import Predict
-from skhess.series_fitting import predictor_for
-from skhess.table.blocks import apart
-from skhess.tabular import require_targets, row_times, target_horizon
+from skhess.series.splits import apart
 
 
 class HessianSearchCV(BaseForecaster):
@@ -125,7 +124,7 @@ class HessianSearchCV(BaseForecaster):
         require_targets(self, y)
         fitted = self._unfitted()
         fitted._search(*indexable(X, y, groups))
-        return self._become(fitted)
+        return self._take_fit(fitted)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict with the average of the best candidates.

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from skhess.arguments import integer
+from skhess._utils.arguments import integer
+from skhess._utils.sampling import chunks
+from skhess.estimator.series_fitting import fit_histories
 from skhess.forecaster import MLPForecaster
-from skhess.persistence import restored_attributes, saved_state
-from skhess.sampling import chunks
+from skhess.saving.state import restore, saved_state
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History
 from skhess.series.indexing import Places
 from skhess.series.reading import extend_history, read_history
 from skhess.series.windows import usable_rows
-from skhess.series_fitting import fit_histories, predictor_for
 
 try:
     from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
@@ -94,7 +94,7 @@ class SktimeMLPForecaster(BaseForecaster):
             regressor.set_params(**dict.fromkeys(seeds, self.random_state))
         history = read_history(y, X)
         [fit] = fit_histories(regressor, [history], integer("horizon", self.horizon))
-        self.regressor_, self._outlook = fit
+        self.regressor_, self._forecast_model = fit
         self._in_sample = self._predict_in_sample(history)
 
     def _update(
@@ -103,46 +103,47 @@ class SktimeMLPForecaster(BaseForecaster):
         if update_params and self.get_config()["remember_data"]:
             self._fit(self._y, getattr(self, "_X", None), self._fh)
             return
-        history = extend_history(self._outlook.tail, y, self._if_used(X), None)
+        history = extend_history(self._forecast_model.tail, y, self._if_used(X), None)
         keys, values = map(
             np.concatenate, zip(self._predict_in_sample(history), self._in_sample, strict=True)
         )
         keys, newest = np.unique(keys, return_index=True)
-        self._in_sample, self._outlook = (keys, values[newest]), self._outlook.moved_to(history)
+        self._in_sample, self._forecast_model = (
+            (keys, values[newest]),
+            self._forecast_model.moved_to(history),
+        )
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None = None) -> pd.DataFrame:
         steps, places = self._locate(fh)
-        values = np.full((*steps.shape, len(self._outlook.tail.schema.targets)), np.nan)
+        values = np.full((*steps.shape, len(self._forecast_model.tail.schema.targets)), np.nan)
         if steps.max() > 0:
-            paths = self._outlook.ahead(
-                predictor_for(self.regressor_), steps.max(), self._if_used(X)
-            )
+            paths = self._forecast_model.ahead(steps.max(), self._if_used(X)).point
             values = np.take_along_axis(paths, np.maximum(steps - 1, 0)[..., None], 1)
         values = values.reshape(steps.size, -1)
         if (past := steps.ravel() <= 0).any():
             keys, fits = self._in_sample
             rows = pd.Index(keys).get_indexer(places.keys()[past])
             values[past] = np.where(rows[:, None] >= 0, fits[rows], np.nan)
-        return self._frame(values, places, self._outlook.tail.schema.targets)
+        return self._frame(values, places, self._forecast_model.tail.schema.targets)
 
     def _predict_quantiles(
         self, fh: ForecastingHorizon, X: pd.DataFrame | None, alpha: list[float]
     ) -> pd.DataFrame:
-        outlook, (steps, places) = self._outlook, self._locate(fh)
+        steps, places = self._locate(fh)
         if steps.min() <= 0:
             raise NotImplementedError("Intervals are for steps after the end of every series.")
-        offsets = outlook.offsets(outlook.tail, outlook.tail.latest, steps.max(), np.array(alpha))
-        offsets = np.take_along_axis(offsets, steps[..., None, None] - 1, 1)
-        values = self._predict(fh, X).to_numpy()[..., None] + offsets.reshape(
-            steps.size, -1, len(alpha)
-        )
+        quantiles = self._forecast_model.ahead(
+            steps.max(), self._if_used(X), np.array(alpha)
+        ).quantiles
+        assert quantiles is not None
+        values = np.take_along_axis(quantiles, steps[..., None, None] - 1, 1)
         return self._frame(
             values, places, pd.MultiIndex.from_product([self._get_varnames(), alpha])
         )
 
     def _locate(self, fh: ForecastingHorizon) -> tuple[np.ndarray, Places]:
         """Return the (series, horizon) steps from each series' last value, and their places."""
-        tail = self._outlook.tail
+        tail = self._forecast_model.tail
         lasts = tail.ends[:, None] - 1
         if fh.is_relative and fh.to_pandas().dtype.kind == "i":
             positions = lasts + fh.to_numpy()
@@ -154,21 +155,20 @@ class SktimeMLPForecaster(BaseForecaster):
         return positions - lasts, Places(np.repeat(tail.numbers, len(fh)), positions.ravel())
 
     def _frame(self, values: np.ndarray, places: Places, columns: Any) -> pd.DataFrame:
-        index = self._outlook.tail.schema.index(*places)
+        index = self._forecast_model.tail.schema.index(*places)
         return pd.DataFrame(values.reshape(len(index), -1), index, columns)
 
     def _if_used(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
-        return X if self._outlook.tail.schema.exog.categories else None
+        return X if self._forecast_model.tail.schema.exog.categories else None
 
     def _predict_in_sample(self, history: History) -> tuple[np.ndarray, np.ndarray]:
         """Return the keys of the places that follow a usable window, and their predictions."""
-        outlook, predict = self._outlook, predictor_for(self.regressor_)
-        origins = history.origins(
-            usable_rows(history, outlook.lags, horizon=0, pad=history.is_panel)
-        )
+        model = self._forecast_model
+        lags = 1 if model.window_member is None else model.window_member.lags
+        origins = history.origins(usable_rows(history, lags, horizon=0, pad=history.is_panel))
         values = np.empty((len(origins.rows), len(history.schema.targets)))
         for part in chunks(len(values), _ROWS_AT_ONCE):
-            values[part] = outlook.paths(predict, history, origins.take(part), 1)[:, 0]
+            values[part] = model.predict(history, origins.take(part), 1).point[:, 0]
         return Places(history.numbers[origins.series], history.positions(origins)).keys(), values
 
     def __getstate__(self) -> dict[str, Any]:
@@ -178,7 +178,7 @@ class SktimeMLPForecaster(BaseForecaster):
         return saved_state(attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(restored_attributes(state))
+        restore(self, state)
         if self._fh is not None:
             self._fh = ForecastingHorizon(*self._fh)
 

@@ -16,10 +16,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from helpers import mse, nonlinear, panel, plain, quick, seasonal
 from skhess import HessianSearchCV, MLPForecaster, backtest, hessian_traces, make_windows
 from skhess.datasets import make_noise
-from skhess.model import problem
-from skhess.model.settings import check_settings
+from skhess.estimator.tabular import as_examples
+from skhess.network.settings import check_settings
 from skhess.network.stack import Stack
-from skhess.tabular import as_examples
+from skhess.network.training import train
+from skhess.regressor import training_set
+from skhess.regressor.ensemble import Ensemble
+from skhess.regressor.export import sequential
 
 X, y = make_windows(nonlinear(700), 6)
 TRAIN, TEST = (X[:400], y[:400]), (X[400:], y[400:])
@@ -91,8 +94,8 @@ def test_shuffled_windows_are_put_back_in_order():
 
 def test_no_network_trains_on_a_target_that_it_holds_out(monkeypatch):
     folds = []
-    real = problem.cross_fit
-    monkeypatch.setattr(problem, "cross_fit", lambda *args: folds.extend(real(*args)) or folds)
+    real = training_set.cross_fit
+    monkeypatch.setattr(training_set, "cross_fit", lambda *args: folds.extend(real(*args)) or folds)
     X, y = make_windows(seasonal(), 8, horizon=6)
     for data in [(X, y), (X.values, y.values), (StandardScaler().fit_transform(X), y.values)]:
         folds.clear()
@@ -161,15 +164,16 @@ def test_the_export_predicts_the_same(scaling, data):
     inputs = torch.tensor(data[0].values, requires_grad=True)
     exported = model.to_torch()(inputs)
     exported.sum().backward()
+    assert inputs.grad[:, 2:].any() and not inputs.grad[:, :2].any()
     np.testing.assert_allclose(
         exported.detach().squeeze(), model.predict(data[0]), rtol=1e-4, atol=1e-5
     )
 
 
 def test_rows_made_on_demand_train_as_a_table_does(monkeypatch):
-    monkeypatch.setattr("skhess.table.examples._SAMPLE_ROWS", 100)
+    monkeypatch.setattr("skhess.regressor.examples._SAMPLE_ROWS", 100)
     whole = quick().fit_series(nonlinear()).forecast(3)
-    monkeypatch.setattr(problem, "stack_budget", lambda device: 0)
+    monkeypatch.setattr(training_set, "stack_budget", lambda device: 0)
     np.testing.assert_allclose(quick().fit_series(nonlinear()).forecast(3), whole, rtol=1e-5)
 
 
@@ -264,20 +268,23 @@ def test_cuda_gives_the_cpus_model():
     )
 
 
-def test_networks_starved_of_rows_train_again_on_all_of_them():
+def test_networks_that_lost_many_rows_to_validation_are_refitted():
     many = pd.concat({k: nonlinear(30, seed=k) for k in range(60)})
     model = MLPForecaster(3, hidden_layer_sizes=(16,), max_steps=20_000, random_state=0)
-    model.fit_series(many, horizon=6)
+    model.fit(*make_windows(many, 3, horizon=6))
     assert model.n_steps_ == min(2 * model.history_["validation_loss"].idxmin(), 20_000) > 0
 
 
 def test_training_rows_are_put_on_the_device():
-    how = problem.Preparation.of(check_settings(quick(device="meta").get_params()))
-    prepared = problem.Problem(as_examples(X, X.to_numpy(), y.to_numpy()), how)
-    assert prepared.take(np.arange(3)).is_meta and prepared.members[0].skip.is_meta
-    np.testing.assert_allclose(
-        quick(device="auto").fit(X, y).predict(X), quick().fit(X, y).predict(X), atol=1e-3
-    )
+    settings = check_settings(quick(device="meta").get_params())
+    prepared = training_set.TrainingSet(as_examples(X, X.to_numpy(), y.to_numpy()), settings)
+    assert prepared.take(np.arange(3)).is_meta and prepared.folds[0].skip.is_meta
+
+
+@pytest.mark.parametrize(("found", "expected"), [(None, "cpu"), (torch.device("meta"), "meta")])
+def test_the_automatic_device_is_the_accelerator_if_there_is_one(monkeypatch, found, expected):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: found)
+    assert check_settings(quick(device="auto").get_params()).device.type == expected
 
 
 @pytest.mark.parametrize("scaling", ["window", "standard"])
@@ -293,3 +300,40 @@ def test_a_fit_is_the_same_in_any_autograd_mode(context):
     model = quick(activation="gelu").fit(X, y)
     np.testing.assert_array_equal(inside[0], model.predict(X))
     assert inside[1] == hessian_traces(model, X, y, n_eigenvalues=1)
+
+
+def test_the_networks_output_is_shrunk_by_its_held_out_gain():
+    """The factor is t² / (t² + 3), recomputed here from each network's held-out rows."""
+    X, y = (part.to_numpy() for part in make_windows(nonlinear(106), 6))
+    model = quick(n_networks=5, max_steps=150, scaling=None, dtype="float64").fit(X, y)
+    settings = check_settings(model.get_params())
+    data = training_set.TrainingSet(as_examples(X, X, y), settings)
+    [outcomes] = train([Ensemble(settings, data).run([150], averaged=False)])
+    layers = settings.architecture(6, 1).layers(outcomes[150].weights)
+    networks = [sequential([a[k].numpy() for a in layers], "relu", bias=True) for k in range(5)]
+    outputs = np.array([network(torch.tensor(X)).detach().numpy()[:, 0] for network in networks])
+    gains = []
+    for (_, held), skip, own in zip(data.splits, data.split_skips, outputs, strict=True):
+        residuals = (y - X @ skip[:-1, 0] - skip[-1, 0])[held]
+        gains += list(residuals**2 - (residuals - own[held]) ** 2)
+    t_squared = np.mean(gains) ** 2 / (np.var(gains) / len(gains))
+    shrinkage, linear = t_squared / (t_squared + 3), X @ data.skip[:-1, 0] + data.skip[-1, 0]
+    assert 0.05 < shrinkage < 0.95
+    np.testing.assert_allclose(model.predict(X), linear + shrinkage * outputs.mean(0))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X, y: (X, y.astype("float32")),
+        lambda X, y: (X.astype("float32"), y),
+        lambda X, y: (X.round(6), y),
+        lambda X, y: (X.round(6).to_numpy(), y.to_numpy()),
+    ],
+)
+@pytest.mark.parametrize("lags", [1, 6])
+def test_rounding_does_not_change_the_scaling(change, lags):
+    X, y = make_windows(1000 + make_noise(300, random_state=0).cumsum(), lags)
+    assert quick().fit(*change(X, y)).scaling_ == "window"
+    assert quick().fit(*change(X, np.log(y))).scaling_ == "standard"
+    assert quick(scaling=None).fit(*change(X, y)).scaling_ is None

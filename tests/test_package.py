@@ -10,6 +10,7 @@ import pytest
 
 import skhess
 
+PACKAGE = Path(skhess.__file__).parent
 ABSURD_REQUESTS = """
 import resource
 import numpy as np
@@ -76,22 +77,30 @@ def test_extras_are_not_imported_and_say_how_to_install():
 @pytest.mark.parametrize(
     ("folder", "outside", "inside"),
     [
-        ("table", {"torch", "pandas", "sklearn"}, set()),
-        ("series", {"torch", "sklearn"}, {"table"}),
+        ("series", {"torch", "sklearn"}, set()),
         ("network", {"pandas", "sklearn"}, set()),
         ("curvature", {"pandas", "sklearn"}, {"network"}),
-        ("model", {"pandas", "sklearn"}, {"table", "network", "curvature"}),
+        ("regressor", {"pandas", "sklearn"}, {"series", "network", "curvature"}),
+        ("forecasting", {"torch"}, {"series", "network", "curvature", "regressor"}),
     ],
 )
 def test_imports_point_one_way(folder, outside, inside):
-    allowed = inside | {folder, "arguments", "limits", "sampling"}
-    for path in (Path(skhess.__file__).parent / folder).glob("*.py"):
+    allowed = inside | {folder, "_utils"}
+    paths = list((PACKAGE / folder).glob("*.py"))
+    assert len(paths) > 3
+    for path in paths:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 parts = (getattr(node, "module", None) or node.names[0].name).split(".")
                 assert parts[0] not in outside and (parts[0] != "skhess" or parts[1] in allowed), (
                     path
                 )
+
+
+def test_every_class_has_a_docstring():
+    for path in PACKAGE.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            assert not isinstance(node, ast.ClassDef) or ast.get_docstring(node), node.name
 
 
 def test_the_readmes_code_runs(capsys):

@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
 
 from helpers import panel, quick, seasonal
-from skhess import HessianSearchCV, persistence
+from saved import make_format_1
+from skhess import HessianSearchCV
+from skhess.saving import state
 from skhess.sktime import SktimeMLPForecaster
 
 SAVED = Path(__file__).parent / "saved"
@@ -90,9 +93,21 @@ def test_format_1_still_opens():
     assert model.history_.index[-1] == model.max_steps
 
 
+@pytest.mark.parametrize(
+    "name", ["series", "regressors", "panel", "joint", "search", "table", "sktime"]
+)
+@pytest.mark.parametrize("route", [lambda model: model, *ROUTES])
+def test_every_kind_of_model_migrates_from_format_1(name, route):
+    model = route(pickle.loads((SAVED / "format_1" / f"{name}.pickle").read_bytes()))
+    expected = json.loads((SAVED / "format_1" / "expected.json").read_text())[name]
+    assert clone(model).get_params().keys() == model.get_params().keys()
+    for found, wanted in zip(make_format_1.results(name, model), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-5 if name == "table" else 1e-9)
+
+
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(persistence, "FORMAT", persistence.FORMAT + 1)
+        patch.setattr(state, "FORMAT", state.FORMAT + 1)
         data = pickle.dumps(quick())
-    with pytest.raises(ValueError, match="format 2.*Upgrade skhess"):
+    with pytest.raises(ValueError, match="format 3.*Upgrade skhess"):
         pickle.loads(data)

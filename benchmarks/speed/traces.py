@@ -11,7 +11,7 @@ from torch import nn
 
 from common import publish
 from skhess import MLPForecaster, hessian_scorer, hessian_traces, make_windows
-from skhess.model.ensemble import Ensemble
+from skhess.regressor.ensemble import Ensemble
 from speed.timing import in_fresh_process, seconds, series, table, threads, torch_mlp
 
 #: (layers, activation, rows, threads)

@@ -1,1 +1,1 @@
-"""Hessians of the squared error. Uses torch; knows nothing of dates or estimators."""
+"""Hessians of a loss. Uses torch; knows nothing of dates or estimators."""

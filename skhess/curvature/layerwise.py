@@ -1,12 +1,14 @@
 """Exact Hessian traces of multilayer perceptrons, with no Hessian formed.
 
-For the loss L = mean((ŷ - y)²) and the sums z_l = a_(l-1) W_l + b_l, one row gives
+For a loss L of the outputs ŷ, and the sums z_l = a_(l-1) W_l + b_l, one row gives
 
     Tr H(layer l) = (|a_(l-1)|² + 1) Tr H(z_l)
-    H(z_l) = (2 / outputs) J_lᵀ J_l + Σ_(k ≥ l) J_(k←l)ᵀ diag(c_k) J_(k←l)
+    H(z_l) = J_lᵀ H(ŷ) J_l + S_l
+    S_l = Σ_(k ≥ l) J_(k←l)ᵀ diag(c_k) J_(k←l)
 
-where J_l = ∂ŷ/∂z_l, J_(k←l) = ∂z_k/∂z_l and c_k = f''(z_k) ∂L/∂a_k, the "bend" of layer k. The
-input is the case z_0 = x. Tensors are laid out as (networks, rows, ...).
+where J_l = ∂ŷ/∂z_l, J_(k←l) = ∂z_k/∂z_l and c_k = f''(z_k) ∂L/∂a_k. The first term is the
+Gauss-Newton matrix, and S_l the second-order term. The input is the case z_0 = x. Tensors are laid
+out as (networks, rows, ...).
 """
 
 from collections.abc import Callable, Sequence
@@ -16,9 +18,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from skhess._utils.sampling import chunks
 from skhess.network.activations import tanh_
+from skhess.network.architecture import affine, forward
 from skhess.network.hardware import fast_arithmetic, matmul
-from skhess.sampling import chunks
+from skhess.network.losses import Loss
 
 # Values in a chunk's widest tensor: a processor is fastest in cache, an accelerator in bulk.
 _CPU_CHUNK_VALUES = 2**17
@@ -51,7 +55,11 @@ class LayerwiseTraces(NamedTuple):
 
 
 def layerwise_traces(
-    networks: Perceptrons, inputs: Tensor, targets: Tensor, chunk_size: int | None = None
+    networks: Perceptrons,
+    inputs: Tensor,
+    targets: Tensor,
+    loss: Loss,
+    chunk_size: int | None = None,
 ) -> LayerwiseTraces:
     widest = max(max(weight.shape[1:]) for weight, _ in networks.layers)
     per_row = len(networks.layers[0][0]) * targets.shape[1] * widest
@@ -59,47 +67,55 @@ def layerwise_traces(
     with fast_arithmetic():
         sums: list[Any] = [0.0] * 4
         for rows in chunks(len(inputs), chunk_size or max(32, budget // per_row)):
-            parts = _sum_over_rows(networks, inputs[rows], targets[rows])
+            parts = _sum_over_rows(networks, inputs[rows], targets[rows], loss)
             sums = [total + part for total, part in zip(sums, parts, strict=True)]
         return LayerwiseTraces(*(total / len(inputs) for total in sums))
 
 
-def _sum_over_rows(networks: Perceptrons, inputs: Tensor, targets: Tensor) -> list[Tensor]:
+def _sum_over_rows(
+    networks: Perceptrons, inputs: Tensor, targets: Tensor, loss: Loss
+) -> list[Tensor]:
     weights = [weight for weight, _ in networks.layers]
     n_networks, (n_rows, n_outputs) = len(weights[0]), targets.shape
+    norms: list[Tensor] = []  # |a|² + 1
+    slopes: list[Tensor] = []  # f'
+    seconds: list[Tensor | None] = []  # f''
 
-    signal, norms, slopes, bends = inputs, [], [], []
-    for depth, (weight, bias) in enumerate(networks.layers):
-        norms.append(_squared_norm(signal).add_(bias is not None).expand(n_networks, n_rows))
-        signal = matmul(signal, weight) if bias is None else matmul(signal, weight).add_(bias)
-        if depth < len(networks.activations):
-            signal, slope, bend = _derivatives(networks.activations[depth], signal)
-            slopes.append(slope)
-            bends.append(bend)
+    def linear(activations: Tensor, layer: tuple[Tensor, Tensor | None]) -> Tensor:
+        has_bias = layer[1] is not None
+        norms.append(_squared_norm(activations).add_(has_bias).expand(n_networks, n_rows))
+        return affine(activations, layer)
+
+    def activate(sums: Tensor, depth: int) -> Tensor:
+        value, slope, second = _derivatives(networks.activations[depth], sums)
+        slopes.append(slope)
+        seconds.append(second)
+        return value
+
+    outputs = forward(networks.layers, inputs, linear, activate)
     if networks.skip is not None:
-        signal += matmul(inputs, networks.skip[:-1]) + networks.skip[-1]
-    pull = (signal - targets).mul_(2 / n_outputs).unsqueeze(-1)  # ∂L/∂ŷ
+        outputs += matmul(inputs, networks.skip[:-1]) + networks.skip[-1]
+    output_gradient = loss.gradient(outputs, targets).div_(n_outputs).unsqueeze(-1)
+    output_hessian = loss.output_hessian(outputs, targets).div_(n_outputs)
 
-    # One sweep back gives the Gauss-Newton term of every layer, and ∂L/∂a for the bends.
+    # One sweep back gives the Gauss-Newton term of every layer, and ∂L/∂a for c.
     jacobian = weights[-1].mT.unsqueeze(1).expand(-1, n_rows, -1, -1)
-    traces = [signal.new_full((n_networks, n_rows), 2)]
+    traces, c = [output_hessian.sum(-1)], {}
     for depth in reversed(range(len(slopes))):
-        if (bend := bends[depth]) is not None:
-            bends[depth] = bend * (jacobian * pull).sum(2)
+        if (second := seconds[depth]) is not None:
+            c[depth] = second * (jacobian * output_gradient).sum(2)
         jacobian = jacobian * slopes[depth].unsqueeze(2)
-        traces.insert(0, _squared_norm(jacobian.flatten(2)) * (2 / n_outputs))
+        traces.insert(0, (_squared_norm(jacobian) * output_hessian).sum(-1))
         jacobian = _times(jacobian, weights[depth].mT)
     if networks.skip is not None:
         jacobian = jacobian + networks.skip[:-1].T
-    diagonal = jacobian.square().sum((1, 2)).double() * (2 / n_outputs)
+    diagonal = jacobian.square().mul_(output_hessian.unsqueeze(-1)).sum((1, 2)).double()
 
-    if any(bend is not None for bend in bends):
-        dense = [
-            torch.zeros_like(s) if c is None else c for s, c in zip(slopes, bends, strict=True)
-        ]
-        for trace, bent in zip(traces, _bent_hidden(weights, slopes, dense), strict=False):
-            trace += bent
-        diagonal += _bent_input(weights, slopes, dense)
+    if c:
+        dense = [c[k] if k in c else torch.zeros_like(slope) for k, slope in enumerate(slopes)]
+        for depth, trace in enumerate(_second_order_traces(weights, slopes, dense)):
+            traces[depth] += trace
+        diagonal += _second_order_input_diagonal(weights, slopes, dense)
     layers = (torch.stack(norms, 1) * torch.stack(traces, 1)).sum(2, dtype=torch.float64)
     average = jacobian.mean(0).double()
     return [diagonal, layers, average.sum(0), average.square().sum(0)]
@@ -118,49 +134,53 @@ def _derivatives(
         point = sums.clone().requires_grad_()
         value = activation(point.clone())  # it may work in place
         (slope,) = torch.autograd.grad(value.sum(), point, create_graph=True)
-        bend = None
+        second = None
         if slope.requires_grad:
-            (bend,) = torch.autograd.grad(slope.sum(), point, allow_unused=True)
-    return value.detach(), slope.detach(), bend if bend is not None and bend.any() else None
+            (second,) = torch.autograd.grad(slope.sum(), point, allow_unused=True)
+    return value.detach(), slope.detach(), second if second is not None and second.any() else None
 
 
-def _bent_hidden(weights: list[Tensor], slopes: list[Tensor], bends: list[Tensor]) -> list[Tensor]:
-    """Return the trace of the second sum in H(z_l), by row, for each hidden layer.
+def _second_order_traces(
+    weights: list[Tensor], slopes: list[Tensor], c: list[Tensor]
+) -> list[Tensor]:
+    """Return Tr S_l, by row, for each hidden layer.
 
-    The top two layers need no matrix for each row. Below them the sum, S_l, is carried down as
+    The top two layers need no matrix for each row. Below them S is carried down as
     S_l = diag(f') W S_(l+1) Wᵀ diag(f') + diag(c_l).
     """
-    top = len(bends) - 1
-    traces = [bend.sum(-1) for bend in bends]
+    top = len(c) - 1
+    traces = [c_l.sum(-1) for c_l in c]
     if top > 0:
-        reached = matmul(bends[top], weights[top].square().mT)
-        traces[top - 1] += (reached * slopes[top - 1].square()).sum(-1)
+        diag_WSWt = matmul(c[top], weights[top].square().mT)
+        traces[top - 1] += (diag_WSWt * slopes[top - 1].square()).sum(-1)
     if top < 2:
         return traces
-    for rows in _row_chunks(bends[0], max(bend.shape[-1] for bend in bends) ** 2):
-        half = bends[top][:, rows, :, None] * weights[top].mT.unsqueeze(1)  # S Wᵀ
+    for rows in _row_chunks(c[0], max(c_l.shape[-1] for c_l in c) ** 2):
+        SWt = c[top][:, rows, :, None] * weights[top].mT.unsqueeze(1)
         for depth in range(top - 1, 0, -1):
             slope = slopes[depth][:, rows]
-            carried = matmul(weights[depth + 1].unsqueeze(1), half)
-            carried.mul_(slope.unsqueeze(-1)).mul_(slope.unsqueeze(-2))
-            carried.diagonal(dim1=-2, dim2=-1).add_(bends[depth][:, rows])
-            half = _times(carried, weights[depth].mT)
-            reached = (half * weights[depth].mT.contiguous().unsqueeze(1)).sum(-2)
-            traces[depth - 1][:, rows] += (reached * slopes[depth - 1][:, rows].square()).sum(-1)
+            S = matmul(weights[depth + 1].unsqueeze(1), SWt)
+            S.mul_(slope.unsqueeze(-1)).mul_(slope.unsqueeze(-2))
+            S.diagonal(dim1=-2, dim2=-1).add_(c[depth][:, rows])
+            SWt = _times(S, weights[depth].mT)
+            diag_WSWt = (SWt * weights[depth].mT.contiguous().unsqueeze(1)).sum(-2)
+            traces[depth - 1][:, rows] += (diag_WSWt * slopes[depth - 1][:, rows].square()).sum(-1)
     return traces
 
 
-def _bent_input(weights: list[Tensor], slopes: list[Tensor], bends: list[Tensor]) -> Tensor:
-    """Return the diagonal of the second sum in H(x), summed over rows.
+def _second_order_input_diagonal(
+    weights: list[Tensor], slopes: list[Tensor], c: list[Tensor]
+) -> Tensor:
+    """Return the diagonal of S_0, summed over rows.
 
-    Inputs are usually few, so here it is cheaper to carry ∂z_k/∂x forwards.
+    Inputs are usually few, so here it is cheaper to carry J_(k←0) = ∂z_k/∂x forwards.
     """
-    diagonal = (weights[0].square() * bends[0].sum(1, keepdim=True)).sum(-1).double()
-    for rows in _row_chunks(bends[0], weights[0].shape[1] * max(bend.shape[-1] for bend in bends)):
-        reach = weights[0].unsqueeze(1)
-        for weight, slope, bend in zip(weights[1:], slopes, bends[1:], strict=False):
-            reach = _times(reach * slope[:, rows].unsqueeze(2), weight)
-            diagonal += matmul(reach.square(), bend[:, rows].unsqueeze(-1)).sum((1, 3))
+    diagonal = (weights[0].square() * c[0].sum(1, keepdim=True)).sum(-1).double()
+    for rows in _row_chunks(c[0], weights[0].shape[1] * max(c_k.shape[-1] for c_k in c)):
+        jacobian = weights[0].unsqueeze(1)
+        for weight, slope, c_k in zip(weights[1:], slopes, c[1:], strict=False):
+            jacobian = _times(jacobian * slope[:, rows].unsqueeze(2), weight)
+            diagonal += matmul(jacobian.square(), c_k[:, rows].unsqueeze(-1)).sum((1, 3))
     return diagonal
 
 

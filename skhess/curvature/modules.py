@@ -14,6 +14,7 @@ from skhess.curvature.products import Hessian
 from skhess.curvature.result import HessianTraces
 from skhess.curvature.sequential import as_perceptron
 from skhess.network.hardware import fast_arithmetic
+from skhess.network.losses import Loss
 
 #: Modules that act alike in training and evaluation, and so need no copy.
 _MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Softplus)
@@ -21,6 +22,9 @@ _MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn
 
 @dataclass(frozen=True)
 class Options:
+    """The checked arguments of `hessian_traces`."""
+
+    loss: Loss
     exact: bool | None
     n_probes: int
     n_eigenvalues: int
@@ -41,14 +45,14 @@ def module_traces(module: nn.Module, X: Any, y: Any, options: Options) -> Hessia
         if perceptron is None:
             traces = _product_traces(module, inputs, targets, options)
         else:
-            [traces] = perceptron_traces(perceptron, inputs, targets, options.chunk_size)
+            [traces] = perceptron_traces(perceptron, inputs, targets, options)
         return with_eigenvalues(traces, module, inputs, targets, options)
 
 
 def perceptron_traces(
-    networks: Perceptrons, inputs: Tensor, targets: Tensor, chunk_size: int | None
+    networks: Perceptrons, inputs: Tensor, targets: Tensor, options: Options
 ) -> list[HessianTraces]:
-    traces = layerwise_traces(networks, inputs, targets, chunk_size)
+    traces = layerwise_traces(networks, inputs, targets, options.loss, options.chunk_size)
     names = tuple(f"layer{number}" for number in range(1, len(networks.layers) + 1))
     return [
         HessianTraces(tuple(own_inputs), tuple(own_layers), layer_names=names)
@@ -74,7 +78,7 @@ def _hessians(
     module: nn.Module, inputs: Tensor, targets: Tensor, options: Options
 ) -> list[Hessian]:
     return [
-        Hessian(module, inputs, targets, options.chunk_size, of_input=flag)
+        Hessian(module, inputs, targets, options.loss, options.chunk_size, of_input=flag)
         for flag in (True, False)
     ]
 

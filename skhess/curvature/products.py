@@ -19,7 +19,8 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vjp, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from skhess.sampling import chunks
+from skhess._utils.sampling import chunks
+from skhess.network.losses import Loss
 
 #: A trace is exact, unasked, while (products x parameters x rows) stays under this.
 _AFFORDABLE = 2e9
@@ -33,6 +34,8 @@ Product = Callable[[Tensor], Tensor]
 
 
 class Diagonal(NamedTuple):
+    """A Hessian's diagonal, or an estimate of it."""
+
     values: np.ndarray
     exact: bool
     #: Of the sum of the values.
@@ -40,7 +43,7 @@ class Diagonal(NamedTuple):
 
 
 class Hessian:
-    """The Hessian of the mean squared error in the weights, or in a shift of every row's input.
+    """The Hessian of the mean loss in the weights, or in a shift of every row's input.
 
     Rows do not interact in evaluation mode, so the latter is the mean of the rows' own Hessians.
     """
@@ -50,6 +53,7 @@ class Hessian:
         module: nn.Module,
         inputs: Tensor,
         targets: Tensor,
+        loss: Loss,
         chunk_size: int | None,
         *,
         of_input: bool,
@@ -57,6 +61,7 @@ class Hessian:
         # A copy, since functional_call does not restore a layer that is used twice.
         self._module = copy.deepcopy(module)
         self._inputs, self._targets, self._of_input = inputs, targets, of_input
+        self._loss = loss
         self._chunk_size = min(chunk_size or _ROWS_AT_ONCE, len(inputs))
         self._parameters = {name: value.detach() for name, value in module.named_parameters()}
         self._sizes = [value.numel() for value in self._parameters.values()]
@@ -112,10 +117,10 @@ class Hessian:
             yield self._product(rows)
 
     def _product(self, rows: slice) -> Product:
-        pull_back = vjp(grad(partial(self._loss, rows=rows)), self._point)[1]
-        return lambda vector: pull_back(vector)[0]
+        transposed = vjp(grad(partial(self._objective, rows=rows)), self._point)[1]
+        return lambda vector: transposed(vector)[0]
 
-    def _loss(self, point: Tensor, rows: slice) -> Tensor:
+    def _objective(self, point: Tensor, rows: slice) -> Tensor:
         inputs, targets, parameters = self._inputs[rows], self._targets[rows], self._parameters
         if self._of_input:
             inputs = inputs + point.view(inputs.shape[1:])
@@ -124,7 +129,9 @@ class Hessian:
             parameters = {name: part.view_as(value) for (name, value), part in parts}
         with _ATTENTION_SETTING, sdpa_kernel(SDPBackend.MATH):
             outputs = functional_call(self._module, parameters, (inputs,))
-        return (outputs.reshape(targets.shape) - targets).square().sum() / self._targets.numel()
+        return (
+            self._loss.value(outputs.reshape(targets.shape), targets).sum() / self._targets.numel()
+        )
 
     def _basis(self, part: slice) -> Tensor:
         vectors = self._point.new_zeros(part.stop - part.start, self.size)

@@ -64,5 +64,5 @@ def _is_elementwise(function: nn.Module, like: Tensor) -> bool:
     if value.shape != point.shape or not value.requires_grad:
         return False
     (slopes,) = torch.autograd.grad(value, point, torch.ones_like(value), retain_graph=True)
-    (pulled,) = torch.autograd.grad(value, point, direction)
-    return torch.allclose(pulled, slopes * direction, rtol=1e-4, atol=1e-6)
+    (product,) = torch.autograd.grad(value, point, direction)
+    return torch.allclose(product, slopes * direction, rtol=1e-4, atol=1e-6)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skhess.arguments import integer, number
+from skhess._utils.arguments import integer, number
 
 
 def make_noise(n_samples: int = 100, *, random_state: int | None = None) -> pd.Series:

@@ -14,6 +14,8 @@ aten = torch.ops.aten
 
 @dataclass(frozen=True)
 class Activation:
+    """An elementwise function, as a torch module and as in-place kernels."""
+
     module: Callable[[], nn.Module]
     #: Applies the function, overwriting its argument unless `needs_input`.
     apply: Callable[..., Tensor]

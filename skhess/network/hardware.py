@@ -37,15 +37,16 @@ def stack_budget(device: torch.device) -> int:
     return _CPU_STACK_BYTES
 
 
-def bind_matmul(left: Tensor, right: Tensor, out: Tensor) -> Operation:
-    """Return a call that writes ``left @ right`` into `out`.
+def uses_numpy(tensor: Tensor) -> bool:
+    """On the CPU, NumPy's BLAS has less overhead than torch's, and twice its speed on AMD."""
+    return tensor.is_cpu
 
-    On the CPU it goes to NumPy's BLAS, over the same memory: that has less overhead than
-    torch's, and twice its speed on AMD processors.
-    """
+
+def bind_matmul(left: Tensor, right: Tensor, out: Tensor) -> Operation:
+    """Return a call that writes ``left @ right`` into `out`."""
     if left.shape[-1] == 1:  # an outer product, which BLAS does slowly
         return partial(torch.mul, left, right, out=out)
-    if out.is_cpu:
+    if uses_numpy(out):
         return partial(np.matmul, left.numpy(), right.numpy(), out.numpy())
     return partial(torch.matmul, left, right, out=out)
 
@@ -54,7 +55,7 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
     """Return ``left @ right``, by the route of `bind_matmul`."""
     if left.shape[-1] == 1:
         return left * right
-    if left.is_cpu:
+    if uses_numpy(left):
         return torch.from_numpy(left.numpy() @ right.numpy())
     return left @ right
 

@@ -1,18 +1,18 @@
-"""Watch one run at its checkpoints: record its history, keep its best weights, and end it."""
+"""Early stopping, with the history of training and the test for divergence."""
 
 from dataclasses import dataclass
-from math import isfinite
+from math import ceil, isfinite
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from skhess.network.architecture import forward, split_biases
-from skhess.network.plan import LOSSES, Recipe, Run
-from skhess.sampling import evenly_spaced
+from skhess._utils.sampling import evenly_spaced
+from skhess.network.architecture import evaluate, split_biases
+from skhess.network.run import Run
 
-_TRAIN_ROWS_WATCHED = 1024
-_HELD_OUT_ROWS_WATCHED = 8192
+_TRAIN_ROWS_SCORED = 1024
+_HELD_OUT_ROWS_SCORED = 8192
 #: A run ends when it has gone on for as long again as it took to reach its best, and this more.
 PATIENCE = 300
 #: A training loss this many times the initial one has diverged, even while it is finite.
@@ -21,12 +21,14 @@ _DIVERGED = 1e4
 
 @dataclass(frozen=True)
 class Outcome:
+    """The weights that a run kept, and how it came to them."""
+
     weights: Tensor
     initial_weights: Tensor
     step: int
     history: list[dict[str, float]]
-    #: From 0 to 1: how far the held-out rows bear out that the networks beat their linear skip.
-    trust: float
+    #: From 0 to 1: the factor for the networks' output that their held-out gain supports.
+    shrinkage: float
 
 
 def next_checkpoint(step: int) -> int:
@@ -34,19 +36,19 @@ def next_checkpoint(step: int) -> int:
     return step + max(10, step // 50 * 10)
 
 
-class Watch:
-    def __init__(self, recipe: Recipe, run: Run, initial_weights: Tensor) -> None:
-        self._recipe, self.run, self._initial = recipe, run, initial_weights
-        self._train = self._sample([m.train_rows for m in run.members], _TRAIN_ROWS_WATCHED)
-        self._held_out = self._sample(
-            [m.held_out_rows for m in run.members], _HELD_OUT_ROWS_WATCHED
-        )
+class EarlyStopping:
+    """Scores one run at its checkpoints, keeps its best weights, and decides when it ends."""
+
+    def __init__(self, run: Run, initial_weights: Tensor) -> None:
+        self.run, self._initial = run, initial_weights
+        self._train = self._sample([f.train_rows for f in run.folds], _TRAIN_ROWS_SCORED)
+        self._held_out = self._sample([f.held_out_rows for f in run.folds], _HELD_OUT_ROWS_SCORED)
         self._history: list[dict[str, float]] = []
         self._best = (np.inf, 0, initial_weights)
         self.pending = set(run.lengths)
         self.outcomes: dict[int, Outcome | ValueError] = {}
 
-    def look(self, step: int, weights: Tensor, *, scheduled: bool) -> None:
+    def check(self, step: int, weights: Tensor, *, scheduled: bool) -> None:
         """Take note of the weights at a scheduled checkpoint, or at the end of some length."""
         if not scheduled and step not in self.pending:
             return
@@ -71,18 +73,20 @@ class Watch:
         if ending:
             _, kept_step, kept = best
             self._finish(
-                ending, Outcome(kept, self._initial, kept_step, history, self._trust(kept))
+                ending, Outcome(kept, self._initial, kept_step, history, self._shrinkage(kept))
             )
 
-    def _trust(self, weights: Tensor) -> float:
-        """Return t² / (t² + 3), for the t-statistic of the held-out gain over the skip alone."""
-        if not self._held_out or self.run.members[0].skip is None:
+    def _shrinkage(self, weights: Tensor) -> float:
+        """Return t² / (t² + 3), for the t-statistic of the held-out gain over a zero output."""
+        if not self._held_out or not self.run.fits_residual:
             return 1.0
         inputs, residuals = self._held_out
-        loss = LOSSES[self._recipe.loss]
-        gains = (loss(residuals) - self._errors(weights, inputs, residuals)).mean(-1)
+        without = self._errors(torch.zeros_like(weights), inputs, residuals)
+        gains = (without - self._errors(weights, inputs, residuals)).mean(-1)
         signal = gains.mean().clamp(min=0).item() ** 2
-        return signal and signal / (signal + 3 * gains.var(correction=0).item() / gains.numel())
+        if signal == 0:
+            return 0.0
+        return signal / (signal + 3 * gains.var(correction=0).item() / gains.numel())
 
     def _finish(self, lengths: set[int], outcome: Outcome | ValueError) -> None:
         self.outcomes |= dict.fromkeys(lengths, outcome)
@@ -91,35 +95,35 @@ class Watch:
     def _divergence(self, step: int, loss: float) -> ValueError:
         return ValueError(
             f"Training diverged: the loss was {loss:.3g} at step {step}. Lower learning_rate "
-            f"(now {self.run.learning_rate:g}), and leave scaling on."
+            f"(now {self.run.settings.learning_rate:g}), and leave scaling on."
         )
 
     def _sample(self, rows: list[np.ndarray], most: int) -> tuple[Tensor, ...]:
         """Return (inputs, targets), with as many rows for each network; () if there are none."""
-        count = min(-(-most // len(rows)), *map(len, rows))
+        count = min(ceil(most / len(rows)), *map(len, rows))
         if not count:
             return ()
-        n_inputs = self._recipe.architecture.sizes[0]
+        n_inputs = self.run.architecture.sizes[0]
         table = torch.stack(
             [
-                self.run.examples(member, own[evenly_spaced(len(own), count)], n_inputs)
-                for member, own in zip(self.run.members, rows, strict=True)
+                self.run.examples(fold, own[evenly_spaced(len(own), count)])
+                for fold, own in zip(self.run.folds, rows, strict=True)
             ]
         )
         return table[..., :n_inputs], table[..., n_inputs + 1 :]
 
     def _errors(self, weights: Tensor, inputs: Tensor, targets: Tensor) -> Tensor:
-        architecture = self._recipe.architecture
+        architecture = self.run.architecture
         layers = split_biases(architecture.layers(weights))
-        outputs = forward(layers, architecture.activation, inputs)
-        return LOSSES[self._recipe.loss](outputs.sub_(targets))
+        outputs = evaluate(layers, architecture.activation, inputs)
+        return self.run.settings.loss.value(outputs, targets)
 
     def _losses(self, weights: Tensor) -> dict[str, float]:
         losses = {"train_loss": self._errors(weights, *self._train).mean().item(), "penalty": 0.0}
-        if self.run.alpha:
-            layers = self._recipe.architecture.layers(weights)
+        if self.run.settings.alpha:
+            layers = self.run.architecture.layers(weights)
             squares = sum(layer[:, :-1].square().sum().item() for layer in layers)
-            losses["penalty"] = self.run.alpha * squares / len(weights)
+            losses["penalty"] = self.run.settings.alpha * squares / len(weights)
         if self._held_out:
             losses["validation_loss"] = self._errors(weights, *self._held_out).mean().item()
         return losses

@@ -7,75 +7,79 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from skhess.network.batches import INITIAL_WEIGHTS, Feed
+from skhess._utils.sampling import chunks
+from skhess.network.batches import INITIAL_WEIGHTS, BatchSampler
 from skhess.network.hardware import fast_arithmetic, stack_budget
-from skhess.network.plan import Recipe, Run
+from skhess.network.run import Run, network_bytes
 from skhess.network.stack import Stack
-from skhess.network.stopping import Outcome, Watch, next_checkpoint
+from skhess.network.stopping import EarlyStopping, Outcome, next_checkpoint
 
 Outcomes = dict[int, Outcome | ValueError]
 
 
-def train(jobs: Sequence[tuple[Recipe, Run]], *, verbose: bool = False) -> list[Outcomes]:
+def train(runs: Sequence[Run]) -> list[Outcomes]:
     """Return each run's outcome for each of its lengths. One that diverged is an error."""
     outcomes: dict[int, Outcomes] = {}
     with fast_arithmetic():
-        for recipe, numbers in _stacks(jobs):
-            watches = _train_stack(recipe, [jobs[n][1] for n in numbers], verbose)
-            outcomes |= {n: watch.outcomes for n, watch in zip(numbers, watches, strict=True)}
-    return [outcomes[n] for n in range(len(jobs))]
+        for numbers in _stacks(runs):
+            outcomes.update(zip(numbers, _train_stack([runs[n] for n in numbers]), strict=True))
+    return [outcomes[n] for n in range(len(runs))]
 
 
-def initial_weights(recipe: Recipe, run: Run) -> Tensor:
+def initial_weights(run: Run) -> Tensor:
     drawn = [
-        recipe.architecture.draw(run.generator(k, INITIAL_WEIGHTS), silent=member.skip is not None)
-        for k, member in enumerate(run.members)
+        run.architecture.draw(run.generator(k, INITIAL_WEIGHTS), zero_output=run.fits_residual)
+        for k in range(len(run.folds))
     ]
-    return torch.cat(drawn).to(recipe.device, recipe.dtype)
+    return torch.cat(drawn).to(run.settings.device, run.settings.dtype)
 
 
-def _stacks(jobs: Sequence[tuple[Recipe, Run]]) -> Iterator[tuple[Recipe, list[int]]]:
-    """Yield the numbers of the jobs that share a recipe, as many at a time as fit the budget."""
-    by_recipe = defaultdict(list)
-    for number, (recipe, _) in enumerate(jobs):
-        by_recipe[recipe].append(number)
-    for recipe, numbers in by_recipe.items():
-        runs = [jobs[n][1] for n in numbers]
-        n_rows = max(len(member.train_rows) for run in runs for member in run.members)
-        run_bytes = recipe.network_bytes(n_rows) * max(len(run.members) for run in runs)
-        size = max(1, stack_budget(recipe.device) // run_bytes)
-        numbers.sort(key=lambda n: jobs[n][1].learning_rate)  # equal rates share an update
-        for start in range(0, len(numbers), size):
-            yield recipe, numbers[start : start + size]
+def _stacks(runs: Sequence[Run]) -> Iterator[list[int]]:
+    """Yield the numbers of the runs that can share a stack, as many at a time as fit its budget."""
+    groups = defaultdict(list)
+    for number, run in enumerate(runs):
+        groups[run.stack_key].append(number)
+    for numbers in groups.values():
+        group = [runs[n] for n in numbers]
+        settings, architecture = group[0].settings, group[0].architecture
+        n_rows = max(len(fold.train_rows) for run in group for fold in run.folds)
+        n_networks = max(len(run.folds) for run in group)
+        run_bytes = n_networks * network_bytes(settings, architecture, n_rows)
+        numbers.sort(key=lambda n: runs[n].settings.learning_rate)  # equal rates share an update
+        for part in chunks(len(numbers), stack_budget(settings.device) // run_bytes):
+            yield numbers[part]
 
 
-def _train_stack(recipe: Recipe, runs: list[Run], verbose: bool) -> list[Watch]:
-    initial = [initial_weights(recipe, run) for run in runs]
-    watches = [Watch(recipe, run, weights) for run, weights in zip(runs, initial, strict=True)]
-    feeds = [Feed(recipe, run, k) for run in runs for k in range(len(run.members))]
-    stack = Stack(recipe, feeds, torch.cat(initial))
+def _train_stack(runs: list[Run]) -> list[Outcomes]:
+    initial = [initial_weights(run) for run in runs]
+    stoppers = [EarlyStopping(run, weights) for run, weights in zip(runs, initial, strict=True)]
+    samplers = [BatchSampler(run, k) for run in runs for k in range(len(run.folds))]
+    stack = Stack(samplers, torch.cat(initial))
 
+    verbose = any(run.settings.verbose for run in runs)
     bar = tqdm(total=max(max(run.lengths) for run in runs), unit="step") if verbose else None
-    active, step, checkpoint = watches, 0, 0
+    active, step, checkpoint = stoppers, 0, 0
     while True:
-        start, unfinished = 0, []
-        for watch in active:
-            stop = start + len(watch.run.members)
-            watch.look(step, stack.weights[start:stop], scheduled=step == checkpoint)
-            unfinished += list(range(start, stop)) if watch.pending else []
+        start = 0
+        unfinished: list[int] = []
+        for stopper in active:
+            stop = start + len(stopper.run.folds)
+            stopper.check(step, stack.weights[start:stop], scheduled=step == checkpoint)
+            if stopper.pending:
+                unfinished.extend(range(start, stop))
             start = stop
-        active = [watch for watch in active if watch.pending]
+        active = [stopper for stopper in active if stopper.pending]
         if not active:
             break
         if len(unfinished) < start:
             stack.keep(unfinished)
         if step == checkpoint:
             checkpoint = next_checkpoint(step)
-        steps = min(checkpoint, *(min(watch.pending) for watch in active)) - step
+        steps = min(checkpoint, *(min(stopper.pending) for stopper in active)) - step
         stack.advance(steps)
         step += steps
         if bar is not None:
             bar.update(steps)
     if bar is not None:
         bar.close()
-    return watches
+    return [stopper.outcomes for stopper in stoppers]

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.metrics import mean_squared_error
 
 from skhess.curvature.result import HessianTraces
+from skhess.estimator.traces import hessian_traces
+from skhess.estimator.unwrapping import unwrap
 from skhess.plot.canvas import BLUE, GREY, INK, ORANGE, Display, literal, log_if_wide
-from skhess.table.structure import named_series
-from skhess.traces import hessian_traces
-from skhess.unwrapping import unwrap
+from skhess.series.spec import WindowSpec
 
 
 class TrainingDisplay(Display):
@@ -174,10 +174,8 @@ class TracesDisplay(Display):
         estimated = "" if traces.exact else " (estimated)"
         _bars(by_layer, traces.layer_names, traces.layers)
         by_layer.set_title(f"Weight trace by layer{estimated}")
-        series = named_series(traces.input_names)
-        others = sorted(
-            set(range(len(values))) - {k for own in series.values() for k in own.values()}
-        )
+        spec = WindowSpec.parse(traces.input_names)
+        series, others = spec.series, spec.other_columns
         if not series:
             _bars(by_input, traces.input_names, traces.inputs)
             by_input.set_title("Input trace by column")

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skhess.backtesting.report import Backtest
-from skhess.backtesting.rolling_origins import backtest
+from skhess.backtest import backtest
+from skhess.evaluation.report import Backtest
 from skhess.plot.canvas import BLUE, GREY, INK, Display, finish_time_axis, times
 from skhess.series.reading import read_history
 
@@ -80,7 +80,7 @@ class ForecastDisplay(Display):
             The plotted display.
         """
         forecast = estimator.forecast(steps, exog)
-        history = estimator._fitted_outlook().tail if y is None else read_history(y)
+        history = estimator._fitted_model().tail if y is None else read_history(y)
         joint = isinstance(forecast, pd.DataFrame)
 
         def pick(data: Any, by_column: bool) -> Any:

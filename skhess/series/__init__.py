@@ -1,1 +1,1 @@
-"""Time indexes, windows, rolling forward and intervals. Uses pandas and NumPy; no torch."""
+"""Reading series, calendars, windows and their spec, features and splits. Uses no torch."""

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
-from skhess.limits import require_memory
+from skhess._utils.limits import require_memory
 
 #: The position of a label that is not on the calendar.
 OFF_CALENDAR = np.iinfo(np.int64).min
@@ -98,6 +98,13 @@ class Calendar:
         before = pd.date_range(self.anchor, first - _DAY, freq=-self.step)[:0:-1]
         found = before.append(pd.date_range(self.anchor, last, freq=self.step)).get_indexer(index)
         return np.where(found < 0, OFF_CALENDAR, found - len(before))
+
+    def distance_to(self, other: "Calendar") -> int | None:
+        """Return the position of another calendar's anchor, or None if their steps differ."""
+        if _kind(other.anchor, other.tz) != _kind(self.anchor, self.tz):
+            return None
+        first, second = self.positions(other.labels(np.arange(2)), "history")
+        return int(first) if first > OFF_CALENDAR and second == first + 1 else None
 
     @property
     def seasons(self) -> list[int] | None:

@@ -1,6 +1,5 @@
 """Turn a user's columns into numbers: targets as they are, categories as indicators."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,26 +66,14 @@ class Encoding:
     def learn(cls, frame: pd.DataFrame, what: str) -> "Encoding":
         return cls({str(name): _categories(column, what) for name, column in frame.items()})
 
-    @classmethod
-    def from_features(cls, features: Sequence[str], columns: Sequence[str]) -> "Encoding":
-        """Recover the encoding from a model's feature names and the columns now given."""
-        categories: dict[str, Any] = {}
-        for feature in features:
-            if feature in columns or "=" not in feature:
-                categories[feature] = None
-            else:
-                owners = [name for name in columns if feature.startswith(f"{name}=")]
-                name = max(owners, key=len, default=feature.partition("=")[0])
-                categories.setdefault(name, []).append(feature[len(name) + 1 :])
-        return cls(categories)
+    @property
+    def sources(self) -> list[str]:
+        """The regressor behind each encoded column."""
+        return [name for name, levels in self.categories.items() for _ in levels or [name]]
 
     @property
-    def features(self) -> list[str]:
-        return [
-            feature
-            for name, levels in self.categories.items()
-            for feature in ([name] if levels is None else [f"{name}={level}" for level in levels])
-        ]
+    def width(self) -> int:
+        return len(self.sources)
 
     def encode(self, frame: pd.DataFrame, what: str) -> np.ndarray:
         columns = {str(name): column for name, column in frame.items()}
@@ -99,7 +86,7 @@ class Encoding:
                 )
             column = columns[name]
             parts.append(
-                numbers(column, what) if levels is None else _indicate(column, levels, what)
+                numbers(column, what) if levels is None else _one_hot(column, levels, what)
             )
         return np.column_stack(parts)
 
@@ -107,14 +94,16 @@ class Encoding:
 def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Return codes, -1 for blanks, and their labels, in which 1 and 1.0 are the same."""
     codes, values = pd.factorize(column)
-    return codes, [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
+    merged, labels = pd.factorize(pd.Index(texts, dtype=object))
+    return np.append(merged, -1)[codes], labels.tolist()
 
 
 def _categories(column: pd.Series, what: str) -> list[str] | None:
     is_text = types.is_object_dtype(column) or types.is_string_dtype(column)
     if not is_text and not isinstance(column.dtype, pd.CategoricalDtype):
         return None
-    levels = sorted(set(_labels(column)[1]))
+    levels = sorted(_labels(column)[1])
     numeric = pd.Series(levels, dtype=object).str.fullmatch(r"[-+?$]?[\d.,]*\d([eE][-+]?\d+)? ?%?")
     if not isinstance(column.dtype, pd.CategoricalDtype):
         if 2 * numeric.sum() > len(levels) or set(levels) <= {"True", "False"}:
@@ -132,7 +121,7 @@ def _categories(column: pd.Series, what: str) -> list[str] | None:
     return levels or None
 
 
-def _indicate(column: pd.Series, levels: list[str], what: str) -> np.ndarray:
+def _one_hot(column: pd.Series, levels: list[str], what: str) -> np.ndarray:
     codes, labels = _labels(column)
     for code, label in enumerate(labels):
         if label not in levels:
@@ -141,5 +130,5 @@ def _indicate(column: pd.Series, levels: list[str], what: str) -> np.ndarray:
                 f"{describe(column.index[(codes == code).argmax()])}, which the model has not "
                 f"seen. Use one of {levels}, or refit."
             )
-    rows = [[float(label == level) for level in levels] for label in labels]
-    return np.array([*rows, [np.nan] * len(levels)])[codes]
+    indicators = pd.get_dummies(pd.Categorical.from_codes(codes, labels).set_categories(levels))
+    return np.where(codes[:, None] < 0, np.nan, indicators)

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from skhess.limits import require_memory
+from skhess._utils.limits import require_memory
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History, Schema
 from skhess.series.indexing import Places
@@ -69,7 +69,7 @@ def _callers_level() -> int:
 
 def _refuse_blank(history: History, source: np.ndarray, series: int) -> None:
     schema = history.schema
-    names = [*schema.targets, *schema.past_exog.features, *schema.exog.features]
+    names = [*schema.targets, *schema.past_exog.sources, *schema.exog.sources]
     name = names[int(source[history.stops[series] - 1].argmin())]
     where = "" if schema.ids is None else f" for series {schema.ids.tolist()[series]!r}"
     raise ValueError(

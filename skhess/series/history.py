@@ -10,6 +10,7 @@ import pandas as pd
 
 from skhess.series.calendar import Calendar
 from skhess.series.columns import Encoding
+from skhess.series.spec import WindowSpec
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Schema:
 
     @cached_property
     def n_lagged(self) -> int:
-        return len(self.targets) + len(self.past_exog.features)
+        return len(self.targets) + self.past_exog.width
 
     @property
     def n_ids(self) -> int:
@@ -68,9 +69,15 @@ class Origins(NamedTuple):
     def take(self, which: np.ndarray | slice) -> "Origins":
         return Origins(self.series[which], self.rows[which])
 
+    def rows_at(self, steps: np.ndarray) -> np.ndarray:
+        """Return the (origins, steps) rows of these steps, which count from 1."""
+        return self.rows[:, None] + steps - 1
+
 
 @dataclass(frozen=True)
 class History:
+    """One or more series, with their regressors."""
+
     schema: Schema
     #: (rows, columns): the targets, then the past regressors, then the known ones.
     values: np.ndarray
@@ -90,8 +97,12 @@ class History:
         return self.stops - self.lengths
 
     @property
+    def n_targets(self) -> int:
+        return len(self.schema.targets)
+
+    @property
     def targets(self) -> np.ndarray:
-        return self.values[:, : len(self.schema.targets)]
+        return self.values[:, : self.n_targets]
 
     @property
     def lagged(self) -> np.ndarray:
@@ -114,6 +125,11 @@ class History:
     def latest(self) -> Origins:
         return Origins(np.arange(len(self.lengths)), self.stops)
 
+    def window_spec(self, lags: int, horizon: int) -> WindowSpec:
+        schema = self.schema
+        regressors = schema.past_exog.categories, schema.exog.categories
+        return WindowSpec.build(schema.targets, *regressors, lags, horizon, panel=self.is_panel)
+
     def origins(self, rows: np.ndarray) -> Origins:
         return Origins(np.searchsorted(self.stops, rows, side="right"), rows)
 
@@ -135,6 +151,10 @@ class History:
         index = self.schema.index(self.numbers[origins.series], self.positions(origins))
         values = np.where(self.observed[:, None], self.targets, np.nan)
         return pd.DataFrame(values, index, self.schema.targets)
+
+    def only(self, series: np.ndarray) -> "History":
+        """Keep the series that a mask marks."""
+        return self.between(np.where(series, self.firsts, self.ends), self.ends)
 
     def tail(self, length: int) -> "History":
         return self.between(self.ends - length, self.ends)
@@ -188,9 +208,9 @@ class History:
         ahead = known[np.where(rows < stops, rows, stops - cycle + (rows - stops) % cycle)]
         return np.where(np.isnan(ahead), known[stops - 1], ahead)  # no season to repeat
 
-    def actuals_after(self, origins: Origins, steps: int) -> np.ndarray:
+    def actuals_after(self, origins: Origins, steps: np.ndarray) -> np.ndarray:
         """Return the (origins, steps, targets) that came true; NaN where none was given."""
-        rows = origins.rows[:, None] + np.arange(steps)
+        rows = origins.rows_at(steps)
         inside = rows < self.stops[origins.series, None]
         rows = np.where(inside, rows, 0)
         return np.where((inside & self.observed[rows])[..., None], self.targets[rows], np.nan)

@@ -10,6 +10,8 @@ from skhess.series.history import Schema
 
 
 class Places(NamedTuple):
+    """Where rows lie."""
+
     #: Each row's series, as its number among the ids, or -1 if it is none of them.
     numbers: np.ndarray
     positions: np.ndarray

@@ -176,7 +176,9 @@ def _require_cover(
     rows = rows[np.argsort(places.keys()[rows], kind="stable")]
     changes = np.diff(places.numbers[rows], prepend=-1, append=-1) != 0
     vital = changes[:-1] | changes[1:] | (2 * found[rows].sum() < len(rows))
-    for row in rows[vital & ~found[rows]][:1]:
+    lacking = rows[vital & ~found[rows]]
+    if len(lacking):
+        row = lacking[0]
         raise ValueError(
             f"{what} has no row for {schema.place(places.numbers[row], places.positions[row])}. "
             f"It must cover the dates of y: extend {what}, or cut y to match."

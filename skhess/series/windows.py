@@ -1,7 +1,5 @@
 """Cut series into windows of lagged values, and the targets that follow them."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhess.arguments import integer
-from skhess.limits import require_memory
-from skhess.series.history import History, Origins, Schema, ranges
+from skhess._utils.arguments import integer
+from skhess._utils.limits import require_memory
+from skhess.series.history import History, Origins, ranges
 from skhess.series.reading import read_history
-from skhess.table.examples import Examples
-from skhess.table.structure import Structure
-
-STEP_NAME = re.compile(r"(.*)_step([1-9]\d*)", re.DOTALL)
-_NUMBERED = re.compile(r".*_(lag|step)\d+", re.DOTALL)
+from skhess.series.spec import WindowSpec
 
 
 def make_windows(
@@ -91,24 +85,12 @@ class Windows:
         return X, y.reshape(len(X), -1)
 
     @cached_property
-    def columns(self) -> list[str]:
-        return column_names(self.history.schema, self.lags, self.horizon)
-
-    def examples(self) -> Examples:
-        schema, lags = self.history.schema, self.lags
-        series = [
-            {lags - k: group * lags + k for k in range(lags)} for group in range(schema.n_lagged)
-        ]
-        n_targets, panel = len(schema.targets), self.history.is_panel
-        structure = Structure(
-            len(self.columns), n_targets * self.horizon, series, n_targets, self.horizon, panel
-        )
-        return Examples(self.take, self.times, structure)
+    def spec(self) -> WindowSpec:
+        return self.history.window_spec(self.lags, self.horizon)
 
     def frames(self) -> tuple[pd.DataFrame, Any]:
-        schema = self.history.schema
-        names = _by_step(target_names(schema), self.horizon)
-        width = len(self.columns) + len(names)
+        schema, names = self.history.schema, self.spec.outputs
+        width = self.spec.n_columns + len(names)
         require_memory(
             8 * len(self) * width,
             f"A table of {len(self):,} windows by {width:,} columns",
@@ -116,7 +98,7 @@ class Windows:
         )
         index = schema.index(self.history.numbers[self.origins().series], self.times)
         X, y = self.take(slice(None))
-        frame = pd.DataFrame(X, index, self.columns, copy=False)
+        frame = pd.DataFrame(X, index, self.spec.columns, copy=False)
         if len(names) == 1:
             return frame, pd.Series(y[:, 0], index, name=names[0], copy=False)
         return frame, pd.DataFrame(y, index, names, copy=False)
@@ -166,25 +148,3 @@ def as_rows(lagged: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Join (rows, series, lags) windows and (rows, horizon, regressors) into the rows of X."""
     X = lagged.reshape(len(lagged), -1)
     return np.hstack([X, known.reshape(len(X), -1)]) if known.size else X
-
-
-def target_names(schema: Schema) -> list[str]:
-    return ["y"] if len(schema.targets) == 1 else list(map(str, schema.targets))
-
-
-def column_names(schema: Schema, lags: int, horizon: int) -> list[str]:
-    lagged = target_names(schema) + schema.past_exog.features
-    for name, count in Counter(lagged).items():
-        if count > 1:
-            raise ValueError(f"past_exog has a column {name!r}, as the targets do. Rename it.")
-    names = [f"{name}_lag{lag}" for name in lagged for lag in range(lags, 0, -1)]
-    return names + _by_step(schema.exog.features, horizon)
-
-
-def _by_step(names: list[str], horizon: int) -> list[str]:
-    """Number names by step; a single step only where the name could pass for a lag or a step."""
-    return [
-        f"{name}_step{step}" if horizon > 1 or _NUMBERED.fullmatch(name) else name
-        for step in range(1, horizon + 1)
-        for name in names
-    ]

@@ -15,6 +15,7 @@ from torch.func import functional_call
 from helpers import nonlinear, plain, quick
 from skhess import HessianGeneralizationScorer, hessian_traces, make_windows
 from skhess.curvature.layerwise import Perceptrons, layerwise_traces
+from skhess.network.losses import SquaredError
 
 
 class Sine(nn.Module):
@@ -313,6 +314,6 @@ def test_layerwise_traces_stay_on_the_device(activation):
 
     layers = [(meta(2, n, m), meta(2, 1, m)) for n, m in [(3, 4), (4, 4), (4, 4), (4, 2)]]
     traces = layerwise_traces(
-        Perceptrons(layers, [activation] * 3, meta(4, 2)), meta(9, 3), meta(9, 2)
+        Perceptrons(layers, [activation] * 3, meta(4, 2)), meta(9, 3), meta(9, 2), SquaredError()
     )
     assert all(part.is_meta for part in traces)

@@ -1,0 +1,1 @@
+"""Argument checks, size limits, sampling and parallel loops."""

@@ -1,0 +1,173 @@
+"""Forecast from past cutoffs as if the rest were still unknown."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from skhess._utils.arguments import central_levels, flag, integer, optional_integer
+from skhess._utils.parallel import run_tasks
+from skhess._utils.sampling import chunks
+from skhess.estimator.series_fitting import fit_histories
+from skhess.evaluation.report import Backtest, report
+from skhess.forecasting.model import ForecastModel, check_steps, require_room
+from skhess.forecasting.parts import SeriesChange
+from skhess.series.history import History, Origins
+from skhess.series.reading import read_history
+from skhess.series.seasons import find_seasons
+
+_MOST_REFITS_AT_ONCE = 12
+_MOST_ROWS_AT_ONCE = 2_000_000
+
+
+def backtest(
+    forecaster: Any,
+    y: Any,
+    steps: int | None = None,
+    *,
+    n_origins: int = 5,
+    stride: int | None = None,
+    window: int | None = None,
+    refit: bool = True,
+    horizon: int = 1,
+    exog: Any = None,
+    past_exog: Any = None,
+    coverage: float | None = 0.9,
+    season: int | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Backtest:
+    """Replay the past: forecast from several cutoffs, each with only what was known by then.
+
+    Parameters
+    ----------
+    forecaster : estimator
+        An :class:`MLPForecaster`, a search, or any regressor. Copies of it are fitted.
+    y : Series, DataFrame or array-like
+        As for :meth:`MLPForecaster.fit_series`. A panel's series share their cutoffs.
+    steps : int, optional
+        How far to forecast from each cutoff; by default, `horizon`.
+    n_origins : int, default=5
+        The number of cutoffs. The last forecast ends where the data do.
+    stride : int, optional
+        The steps between cutoffs; by default, `steps`.
+    window : int, optional
+        Train on just this many latest steps. By default the training set expands.
+    refit : bool, default=True
+        If False, fit at the first cutoff only, and then just move the origin.
+    horizon : int, default=1
+        The steps that the model predicts at once.
+    exog, past_exog : Series, DataFrame or array-like, optional
+        Regressors over all of y, known in advance or only afterwards.
+    coverage : float or None, default=0.9
+        The coverage of the intervals; None for no intervals.
+    season : int, optional
+        The period of the seasonal naive forecast and of MASE; by default the series' shortest.
+    n_jobs : int, optional
+        The joblib workers that share the refits.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    Backtest
+        Its ``forecasts`` and their ``summary``.
+
+    Examples
+    --------
+    >>> from skhess import MLPForecaster, backtest
+    >>> from skhess.datasets import load_sea_temperatures
+    >>> forecasts, summary = backtest(MLPForecaster(random_state=0), load_sea_temperatures(), 3)
+    >>> len(forecasts), summary.columns.tolist()
+    (15, ['MAE', 'RMSE', 'MASE', 'coverage', 'hit_rate'])
+    """
+    horizon = integer("horizon", horizon)
+    steps = check_steps(horizon if steps is None else steps)
+    levels = None if coverage is None else central_levels(coverage)
+    history = read_history(y, exog, past_exog)
+    cutoffs = _cutoffs(
+        history, steps, integer("n_origins", n_origins), optional_integer("stride", stride)
+    )
+    require_room(history, len(cutoffs) * len(history.lengths), steps, levels)
+    replay = _Replay(
+        forecaster, history, steps, horizon, optional_integer("window", window), levels
+    )
+    season = optional_integer("season", season) or min(
+        find_seasons(replay.known_at(cutoffs[0])), default=1
+    )
+
+    tasks = [[cutoffs]]
+    if flag("refit", refit):
+        share = ceil(len(cutoffs) / effective_n_jobs(n_jobs))
+        size = min(share, _MOST_REFITS_AT_ONCE, _MOST_ROWS_AT_ONCE // len(history.values))
+        tasks = [list(cutoffs[part, None]) for part in chunks(len(cutoffs), size)]
+    unit = "fit" if flag("verbose", verbose) else None
+    parts = [part for done in run_tasks(replay.run, tasks, n_jobs, unit) for part in done]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return report(history, _origins_at(history, cutoffs), columns, season)
+
+
+def _cutoffs(history: History, steps: int, n_origins: int, stride: int | None) -> np.ndarray:
+    """Return the position of each origin's first forecast."""
+    stride = stride or steps
+    tested = steps + (n_origins - 1) * stride
+    span = history.ends.max() - history.firsts.min()
+    if span < tested + 2:
+        raise ValueError(
+            f"{n_origins:,} origins of {steps:,} steps, {stride:,} apart, need at least "
+            f"{tested + 2:,} rows, but {span:,} were given. Lower n_origins, steps or stride."
+        )
+    return history.ends.max() - tested + stride * np.arange(n_origins)
+
+
+def _origins_at(history: History, cutoffs: np.ndarray) -> Origins:
+    """Return an origin for each cutoff and each series that runs across it."""
+    to_go = history.ends - cutoffs[:, None]
+    which, series = np.nonzero((to_go > 0) & (to_go < history.lengths))
+    return Origins(series, history.stops[series] - to_go[which, series])
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """The work of a backtest, in a form that can be sent to a worker."""
+
+    forecaster: Any
+    history: History
+    steps: int
+    horizon: int
+    window: int | None
+    levels: np.ndarray | None
+
+    def known_at(self, cutoff: int) -> History:
+        return self.history.between(cutoff - (self.window or 2**40), cutoff)
+
+    def run(self, served: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
+        """For each array of cutoffs, fit at the first and forecast from all."""
+        histories = [self.known_at(cutoffs[0]) for cutoffs in served]
+        fits = fit_histories(
+            self.forecaster, histories, self.horizon, intervals=self.levels is not None
+        )
+        results = []
+        for cutoffs, (_, model) in zip(served, fits, strict=True):
+            origins = _origins_at(self.history, cutoffs)
+            model = self._with_late_series(model, origins)
+            point, bounds = model.predict(self.history, origins, self.steps, self.levels)
+            columns = {"forecast": point}
+            if bounds is not None:
+                columns |= {"lower": bounds[..., 0], "upper": bounds[..., 1]}
+            results.append(columns)
+        return results
+
+    def _with_late_series(self, model: ForecastModel, origins: Origins) -> ForecastModel:
+        """Add the series that began after the fit, each as it was at its first origin."""
+        history = self.history
+        late = ~np.isin(history.numbers, model.tail.numbers)
+        series, first = np.unique(origins.series, return_index=True)
+        if not late[series].any():
+            return model
+        stops = history.firsts.copy()
+        stops[series] = history.positions(origins)[first]
+        new = history.between(history.firsts, np.where(late, stops, history.firsts))
+        return model.for_series(SeriesChange(np.where(late, -1, history.numbers), new))

@@ -1,0 +1,1 @@
+"""What joins scikit-learn's conventions to the inner packages."""

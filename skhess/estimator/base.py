@@ -1,0 +1,183 @@
+"""What the package's scikit-learn estimators have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from skhess._utils.arguments import central_levels, integer, probabilities
+from skhess.estimator.series_fitting import fit_histories
+from skhess.forecasting.model import ForecastModel
+from skhess.saving.state import restore, saved_state
+from skhess.series.reading import read_history
+
+
+class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
+    """A regressor on windows that can also fit a series, and then forecast it."""
+
+    _forecast_model: ForecastModel
+
+    @abstractmethod
+    def predict(self, X: Any) -> np.ndarray: ...
+
+    def fit_series(
+        self, y: Any, *, horizon: int = 1, exog: Any = None, past_exog: Any = None
+    ) -> Self:
+        """Make the windows, fit them, and keep what forecasting needs.
+
+        Parameters
+        ----------
+        y : Series, DataFrame or array-like
+            One series; a frame of series to forecast jointly; or a panel, indexed by
+            (series, time).
+        horizon : int, default=1
+            The steps to predict at once. Longer forecasts roll these blocks forward.
+        exog : Series, DataFrame or array-like, optional
+            Regressors known in advance. Forecasts need their future values.
+        past_exog : Series, DataFrame or array-like, optional
+            Regressors known only afterwards. Forecasts then reach at most `horizon` steps.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        history = read_history(y, exog, past_exog)
+        [(fitted, model)] = fit_histories(self, [history], integer("horizon", horizon))
+        return self._take_fit(fitted, _forecast_model=model)
+
+    def forecast(self, steps: int, exog: Any = None) -> pd.Series | pd.DataFrame:
+        """Forecast from the end of the series.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        exog : Series, DataFrame or array-like, optional
+            The regressors at those steps, if the fit had any.
+
+        Returns
+        -------
+        Series or DataFrame
+            Indexed as the series would go on; a frame for series forecast jointly.
+        """
+        return self._fitted_model().forecast(steps, exog)
+
+    def forecast_interval(
+        self, steps: int, coverage: float = 0.9, exog: Any = None
+    ) -> pd.DataFrame:
+        """Forecast a central interval, from the errors made on held-out rows.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        coverage : float, default=0.9
+            The share of values that should fall inside.
+        exog : Series, DataFrame or array-like, optional
+            The regressors at those steps, if the fit had any.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``lower`` and ``upper``, under each series' name if forecast jointly.
+        """
+        levels, names = central_levels(coverage), ["lower", "upper"]
+        return self._fitted_model().quantiles(steps, exog, levels, names)
+
+    def forecast_quantiles(
+        self, steps: int, quantiles: Sequence[float] = (0.1, 0.5, 0.9), exog: Any = None
+    ) -> pd.DataFrame:
+        """Forecast quantiles, which never cross, from the errors made on held-out rows.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        quantiles : sequence of float, default=(0.1, 0.5, 0.9)
+            Levels between 0 and 1.
+        exog : Series, DataFrame or array-like, optional
+            The regressors at those steps, if the fit had any.
+
+        Returns
+        -------
+        DataFrame
+            A column for each level, under each series' name if forecast jointly.
+        """
+        levels = probabilities("quantiles", quantiles)
+        return self._fitted_model().quantiles(steps, exog, levels, levels.tolist())
+
+    def update(self, new_values: Any, exog: Any = None, past_exog: Any = None) -> Self:
+        """Move the origin of forecasts to the end of new values, without refitting.
+
+        Parameters
+        ----------
+        new_values : Series, DataFrame, array-like or float
+            Later values of the series. Any at times already known replace the old ones.
+        exog, past_exog : Series, DataFrame or array-like, optional
+            The regressors at those times, if the fit had any.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
+        self._forecast_model = self._fitted_model().updated(new_values, exog, past_exog)
+        return self
+
+    @property
+    def members_(self) -> dict[str, float]:
+        """The members that ``fit_series`` combined, each with its weight."""
+        model = self._fitted_model()
+        return dict(zip(model.members, model.combination.weights.tolist(), strict=True))
+
+    @property
+    def seasons_(self) -> list[int]:
+        """The periods that ``fit_series`` used, in steps, shortest first."""
+        return list(self._fitted_model().seasons)
+
+    @property
+    def lags_(self) -> int | None:
+        """The lags in the windows that ``fit_series`` made; None if it made none."""
+        member = self._fitted_model().window_member
+        return None if member is None else member.lags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return saved_state(self.__dict__)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        restore(self, state)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _fitted_model(self) -> ForecastModel:
+        if not hasattr(self, "_forecast_model"):
+            raise NotFittedError(
+                f"This {type(self).__name__} has no series to continue. Call fit_series first; "
+                "or, after fit(X, y), use skhess.forecast(model, history, steps)."
+            )
+        return self._forecast_model
+
+    def _unfitted(self) -> Self:
+        """Return an estimator with the very same parameters, to fit in this one's stead."""
+        return type(self)(**self.get_params(deep=False))
+
+    def _take_fit(self, fitted: Self, **learned: Any) -> Self:
+        """Take over a finished fit in one step, so that a failed one changes nothing."""
+        kept = {name: value for name, value in vars(self).items() if not _is_learned(name)}
+        taken = {name: value for name, value in vars(fitted).items() if _is_learned(name)}
+        self.__dict__ = vars(fitted) | kept | taken | learned
+        return self
+
+
+def _is_learned(name: str) -> bool:
+    private = ("_forecast_model", "_predictor", "_history", "_flat_target")
+    return name.endswith("_") or name in private

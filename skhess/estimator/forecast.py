@@ -1,0 +1,139 @@
+"""Forecast with any regressor that was fitted on windows."""
+
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from skhess.estimator.unwrapping import final_estimator
+from skhess.forecasting.model import ForecastModel
+from skhess.forecasting.parts import SeriesChange
+from skhess.forecasting.recursive import rolled_model
+from skhess.forecasting.window_member import WindowMember, feature_names, first_step, predictor_for
+from skhess.series.columns import Encoding, as_frame
+from skhess.series.history import History
+from skhess.series.matching import match_series, read_as_fitted
+from skhess.series.reading import read_history
+from skhess.series.seasons import find_seasons
+from skhess.series.spec import WindowSpec
+
+
+def forecast(
+    model: Any, history: Any, steps: int, exog: Any = None, *, past_exog: Any = None
+) -> pd.Series | pd.DataFrame:
+    """Continue a series with any regressor, pipeline or search fitted on its windows.
+
+    Windows are rolled through the model's outermost ``predict``, so its scalers and target
+    transforms apply. A model from ``fit_series`` forecasts as its own ``forecast`` would from
+    the end of `history`.
+
+    Parameters
+    ----------
+    model : fitted regressor
+        Fitted on the table from :func:`make_windows`, or by ``fit_series``.
+    history : Series, DataFrame or array-like
+        The series to continue, in its own units. Only its end is used.
+    steps : int
+        How far ahead.
+    exog : Series, DataFrame or array-like, optional
+        The known regressors at those steps, if the windows had any.
+    past_exog : Series, DataFrame or array-like, optional
+        The past regressors over `history`, if the windows had any.
+
+    Returns
+    -------
+    Series or DataFrame
+        Indexed as `history` would go on.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from skhess import forecast, make_windows
+    >>> squares = [n**2 for n in range(10)]
+    >>> model = LinearRegression().fit(*make_windows(squares, lags=2))
+    >>> forecast(model, squares, steps=2).round().to_dict()
+    {10: 100.0, 11: 121.0}
+    """
+    check_is_fitted(model)
+    if hasattr(model, "_forecast_model"):
+        return _moved(model._forecast_model, history, past_exog).forecast(steps, exog)
+    return _around(model, history, exog, past_exog).forecast(steps, exog)
+
+
+def _moved(model: ForecastModel, y: Any, past_exog: Any) -> ForecastModel:
+    """Return a fitted model at the end of another history."""
+    schema = model.tail.schema
+    targets = list(map(str, schema.targets))
+    history = read_as_fitted(y, past_exog, targets, schema.past_exog, schema.exog)
+    history, sources = match_series(history, model.tail)
+    if model.window_member is not None:
+        _require_window(history, model.window_member.lags)
+    return model.for_series(SeriesChange(sources, history.only(sources < 0))).moved_to(history)
+
+
+def _around(regressor: Any, y: Any, exog: Any, past_exog: Any) -> ForecastModel:
+    """Return the model that rolls a regressor fitted on windows."""
+    names = feature_names(regressor)
+    if names is None:
+        history, lags = _read_by_position(regressor, y, exog, past_exog)
+    else:
+        history, lags = _read_by_name(WindowSpec.parse(names), y, exog, past_exog)
+    _require_window(history, lags)
+    horizon = _horizon(regressor, names, history, lags)
+    needs_season = history.is_panel or (exog is not None and horizon > 1)
+    seasons = find_seasons(history) if needs_season else []
+    member = WindowMember(regressor, lags, horizon, min(seasons, default=1))
+    return rolled_model(member, history, seasons)
+
+
+def _require_window(history: History, lags: int) -> None:
+    if history.lengths.max() < lags and not history.is_panel:
+        raise ValueError(
+            f"The model reads {lags} lags, but history has {history.lengths.max()} rows. Give more."
+        )
+
+
+def _read_by_position(regressor: Any, y: Any, exog: Any, past_exog: Any) -> tuple[History, int]:
+    history = read_history(y)
+    lags, rest = divmod(first_step(regressor).n_features_in_, history.n_targets)
+    predictor = getattr(final_estimator(regressor), "_predictor", None)
+    only_lags = not rest and (predictor is None or predictor.has_lags)
+    if not only_lags or exog is not None or past_exog is not None:
+        raise ValueError(
+            "The model was fitted on columns with no names, and they are not just the lags of "
+            "history, so they cannot be rebuilt. Fit it on the DataFrame from make_windows."
+        )
+    return history, lags
+
+
+def _read_by_name(spec: WindowSpec, y: Any, exog: Any, past_exog: Any) -> tuple[History, int]:
+    """Read the data with the series, regressors and categories that the column names tell of."""
+    if not spec.series:
+        raise ValueError(
+            f"The model's columns, {spec.columns[:3]}..., are not those of make_windows."
+        )
+
+    def encoding(features: list[str], given: Any) -> Encoding:
+        columns = [] if given is None else list(map(str, as_frame(given, "exog").columns))
+        return Encoding(spec.categories(features, columns))
+
+    lagged, n_targets = list(spec.series), as_frame(y, "history").shape[1]
+    past, known = encoding(lagged[n_targets:], past_exog), encoding(spec.known_features, exog)
+    return read_as_fitted(y, past_exog, lagged[:n_targets], past, known), spec.lags
+
+
+def _horizon(regressor: Any, names: list[str] | None, history: History, lags: int) -> int:
+    """Return the steps that the model predicts at once, and check that its columns can be made."""
+    lagged = history.before(history.lagged, history.latest.take(slice(1)), lags).reshape(1, -1)
+    if names is not None and history.schema.exog.width:
+        horizon, rest = divmod(len(names) - lagged.size, history.schema.exog.width)
+    elif names is not None and names != history.window_spec(lags, 1).columns:
+        horizon, rest = 1, 1
+    else:
+        horizon, rest = divmod(predictor_for(regressor)(lagged).size, history.n_targets)
+    if rest or (names is not None and names != history.window_spec(lags, horizon).columns):
+        raise ValueError(
+            "The model's columns or outputs are not those that make_windows gives for this "
+            "history. Fit it on the table from make_windows, as it comes."
+        )
+    return horizon

@@ -1,0 +1,1 @@
+"""The trials and result tables of searches and backtests."""

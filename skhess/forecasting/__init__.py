@@ -1,0 +1,1 @@
+"""`ForecastModel` and its parts: transforms, members, their combination and distributions."""

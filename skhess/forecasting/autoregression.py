@@ -1,0 +1,140 @@
+"""Each series' own linear autoregression, for all the series of a panel at once."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from skhess._utils.sampling import chunks
+from skhess.forecasting.parts import SeriesChange
+from skhess.regressor.ridge import fit_ridge, inverse_variance_weights
+from skhess.regressor.stability import damping
+from skhess.series.history import History, Origins
+
+_MOST_LAGS = 53
+_LATEST_WINDOWS = 1000
+_FEWEST_WINDOWS = 4
+_CHUNK_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Autoregression:
+    """Ridge regressions on windows less their mean; with regressors, on those and the mean too."""
+
+    lags: int
+    season: int
+    #: (ids, targets, inputs + 1), with the intercept last.
+    coefficients: np.ndarray
+    #: (ids, targets, 2): a window's mean counts only within the range seen.
+    level_range: np.ndarray
+    #: Whether the fit leans to the median, and not the mean.
+    robust: bool
+
+    @classmethod
+    def fit(cls, history: History, lags: int, season: int, robust: bool) -> Self:
+        """Fit each series' latest windows."""
+        return cls(lags, season, *_fit_all(history, lags, season, robust), robust)
+
+    @property
+    def context(self) -> int:
+        return max(self.lags, self.season)
+
+    def update(self, change: SeriesChange) -> Self:
+        @cache
+        def fitted() -> tuple[np.ndarray, np.ndarray]:
+            return _fit_all(change.new, self.lags, self.season, self.robust)
+
+        return replace(
+            self,
+            coefficients=change.carry(self.coefficients, lambda _: fitted()[0]),
+            level_range=change.carry(self.level_range, lambda _: fitted()[1]),
+        )
+
+    def paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
+        return self._roll(history, origins, int(steps[-1]))[:, steps - 1, :, None]
+
+    def _roll(self, history: History, origins: Origins, steps: int) -> np.ndarray:
+        """Return (origins, steps, targets)."""
+        lags, numbers = self.lags, history.numbers[origins.series]
+        slopes, extra, intercept = np.split(self.coefficients[numbers], [lags, -1], axis=2)
+        low, high = np.moveaxis(self.level_range[numbers], -1, 0)
+        path = np.empty((*slopes.shape[:2], lags + steps))
+        path[..., :lags] = history.before(history.targets, origins, lags, self.season)
+        path[..., lags:] = intercept
+        if extra.size:
+            path[..., lags:] += extra[..., 1:] @ history.known_after(origins, steps, self.season).mT
+        for step in range(steps):
+            window = path[..., step : step + lags]
+            level = window.mean(2)
+            value = level + np.einsum("ntl,ntl->nt", window - level[..., None], slopes)
+            if extra.size:
+                value += extra[..., 0] * level.clip(low, high)
+            path[..., lags + step] += value
+        return path[..., lags:].mT
+
+
+def own_lags(history: History, season: int, most: int) -> int:
+    """Return a season and one more, or more where the series are long."""
+    wanted = max(
+        season + 1 if season < _MOST_LAGS else 0, min(np.median(history.lengths) // 20, 24), 2
+    )
+    return int(min(wanted, most))
+
+
+def _fit_all(
+    history: History, lags: int, season: int, robust: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return every series' coefficients and range of level."""
+    n_ids, n_targets = history.schema.n_ids, len(history.schema.targets)
+    n_inputs = lags
+    if history.schema.exog.width:
+        n_inputs += 1 + history.schema.exog.width  # the level, and the regressors
+    coefficients = np.zeros((n_ids, n_targets, n_inputs + 1))
+    coefficients[..., lags - 1] = 1  # a series too short to fit repeats its last value,
+    if season <= lags:  # or its last season
+        coefficients[..., :lags] = np.eye(lags)[lags - season]
+    level_range = np.zeros((n_ids, n_targets, 2))
+
+    counts = np.minimum(history.lengths - lags, _LATEST_WINDOWS)
+    order = np.argsort(-counts, kind="stable")[: (counts >= _FEWEST_WINDOWS).sum()]
+    per_series = counts.max(initial=1) * n_targets * coefficients.shape[2]
+    for part in chunks(len(order), _CHUNK_VALUES // per_series):  # of like length: little padding
+        series = order[part]
+        fitted, levels, enough = _fit_chunk(history, series, counts[series], lags, robust)
+        numbers = history.numbers[series[enough]]
+        coefficients[numbers], level_range[numbers] = fitted[enough], levels[enough]
+    return coefficients, level_range
+
+
+def _fit_chunk(
+    history: History, series: np.ndarray, counts: np.ndarray, lags: int, robust: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the series' coefficients and ranges of level, and which had rows enough."""
+    back = np.arange(counts.max())
+    rows = history.stops[series, None] - 1 - np.minimum(back, counts[:, None] - 1)
+    present = (back < counts[:, None]) & history.observed[rows]
+    view = np.lib.stride_tricks.sliding_window_view(history.targets, lags + 1, axis=0)
+    windows = view[rows - lags].transpose(0, 2, 1, 3)  # (series, targets, rows, lags + 1)
+    level = windows[..., :lags] @ np.full((lags, 1), 1 / lags)
+    X, y = windows[..., :lags] - level, windows[..., lags:] - level
+
+    variances = np.einsum("...l,...l->...", X, X)
+    weights = inverse_variance_weights(variances + robust * y[..., 0] ** 2, present[:, None])
+
+    units = np.ones((*X.shape[:2], 1, lags))
+    known = history.known[rows]
+    if known.size:  # one penalty serves all columns, so give these the lags' size
+        extra = np.concatenate([level, np.repeat(known[:, None], X.shape[1], axis=1)], axis=3)
+        sizes = (extra - extra[:, :, :1]).std(2, keepdims=True)
+        extra_units = np.sqrt(np.mean(y**2, 2, keepdims=True)) / np.where(sizes > 0, sizes, np.inf)
+        X, units = (
+            np.concatenate([X, extra * extra_units], 3),
+            np.concatenate([units, extra_units], 3),
+        )
+    ridge = fit_ridge(X, y, weights)
+    factor = damping(ridge.coefficients[..., :lags, 0].reshape(-1, lags), np.full(lags, 1 / lags))
+    coefficients = ridge.damped(factor.reshape(X.shape[:2]))[..., 0]
+    coefficients[..., :-1] *= units[:, :, 0]
+    levels = np.stack([level.min((2, 3)), level.max((2, 3))], -1)
+    return coefficients, levels, present.sum(1) >= _FEWEST_WINDOWS

@@ -1,1 +1,0 @@
-"""Fitting and using a model on a table: joins `table`, `network` and `curvature`."""

@@ -1,0 +1,109 @@
+"""A forecaster's parameters, checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from skhess._utils.arguments import choice, flag, integer, number, optional_integer, reject
+from skhess.network.activations import ACTIVATIONS
+from skhess.network.architecture import Architecture
+from skhess.network.hardware import resolve_device
+from skhess.network.losses import LOSSES, Loss
+from skhess.network.solvers import SOLVER_STATE
+
+_DTYPES = {"float32": torch.float32, "float64": torch.float64}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parameters of `MLPForecaster` that shape a fit to a table."""
+
+    lags: int | None
+    hidden_layer_sizes: tuple[int, ...]
+    activation: str
+    fit_intercept: bool
+    solver: str
+    momentum: float
+    learning_rate: float
+    batch_size: int | None
+    max_steps: int
+    loss: Loss
+    alpha: float
+    dropout: float
+    input_noise: float
+    early_stopping: str | None
+    n_networks: int
+    linear_skip: bool
+    scaling: str | None
+    record_curvature: bool
+    device: torch.device
+    dtype: torch.dtype
+    seed: int
+    verbose: bool
+
+    def batch_rows(self, n_rows: int) -> int:
+        return min(self.batch_size or n_rows, n_rows)
+
+    def architecture(self, n_inputs: int, n_outputs: int) -> Architecture:
+        sizes = (n_inputs, *self.hidden_layer_sizes, n_outputs)
+        return Architecture(sizes, self.activation, self.fit_intercept)
+
+
+def check_settings(given: Mapping[str, Any], spare_seed: int | None = None) -> Settings:
+    """Check parameters. Where `random_state` is None, use the spare seed or a fresh one."""
+
+    def get(name: str) -> tuple[str, Any]:
+        return name, given[name]
+
+    return Settings(
+        lags=optional_integer(*get("lags")),
+        hidden_layer_sizes=_layer_sizes(given["hidden_layer_sizes"]),
+        activation=choice(*get("activation"), ACTIVATIONS),
+        fit_intercept=flag(*get("fit_intercept")),
+        solver=choice(*get("solver"), SOLVER_STATE),
+        momentum=number(*get("momentum"), below=1),
+        learning_rate=number(*get("learning_rate"), positive=True),
+        batch_size=optional_integer(*get("batch_size")),
+        max_steps=integer(*get("max_steps"), least=0),
+        loss=LOSSES[choice(*get("loss"), LOSSES)],
+        alpha=number(*get("alpha")),
+        dropout=number(*get("dropout"), below=1),
+        input_noise=number(*get("input_noise")),
+        early_stopping=choice(*get("early_stopping"), ("validation", "curvature", None)),
+        n_networks=integer(*get("n_networks")),
+        linear_skip=flag(*get("linear_skip")),
+        scaling=choice(*get("scaling"), ("window", "standard", None)),
+        record_curvature=flag(*get("record_curvature")),
+        device=resolve_device(given["device"]),
+        dtype=_dtype(given["dtype"]),
+        seed=_seed(given["random_state"], spare_seed),
+        verbose=flag(*get("verbose")),
+    )
+
+
+def fresh_seed() -> int:
+    """Draw a seed from the operating system, leaving the global generators alone."""
+    return int(np.random.default_rng().integers(2**32))
+
+
+def _layer_sizes(sizes: Any) -> tuple[int, ...]:
+    widths = sizes if isinstance(sizes, list | tuple | np.ndarray) else [sizes]
+    return tuple(integer("Each of hidden_layer_sizes", width) for width in widths)
+
+
+def _dtype(dtype: Any) -> torch.dtype:
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    return _DTYPES[choice("dtype", name, _DTYPES)]
+
+
+def _seed(random_state: Any, spare_seed: int | None) -> int:
+    if random_state is None:
+        return fresh_seed() if spare_seed is None else spare_seed
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not isinstance(random_state, int | np.integer) or random_state < 0:
+        reject("random_state", random_state, "None, an integer of at least 0, or a RandomState")
+    return int(random_state)

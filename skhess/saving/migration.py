@@ -1,0 +1,46 @@
+"""Bring the state of an earlier format up to the present one."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from skhess.forecasting.autoregression import Autoregression
+from skhess.forecasting.combination import Combination
+from skhess.forecasting.errors import ErrorDistribution
+from skhess.forecasting.model import ForecastModel
+from skhess.forecasting.parts import Member
+from skhess.forecasting.window_member import WindowMember
+
+#: Records of format 1 that no longer exist. They are read as plain dicts.
+RECORDS_OF_FORMAT_1 = ("Outlook", "LocalModels", "ErrorModel")
+
+
+def from_format_1(estimator: Any) -> None:
+    """Rebuild, in place, an estimator whose attributes are those of format 1."""
+    attributes = vars(estimator)
+    outlook = attributes.pop("_outlook", None)
+    if outlook is None:
+        return
+    tail, season, horizon = outlook["tail"], outlook["season"], outlook["horizon"]
+    regressor = attributes.get("regressor_")
+    if regressor is None:  # all but the sktime adapter were their own regressors
+        regressor = copy.copy(estimator)
+
+    local = outlook["local"]
+    only_targets = tail.values.shape[1] == tail.n_targets
+    also_recursive = local is not None and only_targets and horizon > 1
+    members: dict[str, Member] = {
+        "windows": WindowMember(regressor, outlook["lags"], horizon, season, also_recursive)
+    }
+    combination = Combination.fixed(1)
+    if local is not None:
+        local["level_range"] = np.moveaxis(local["level_range"], 0, -1)
+        members["autoregression"] = Autoregression(**local, robust=False)
+        combination = Combination.fixed(1 - outlook["local_weight"], outlook["local_weight"])
+    errors = outlook["errors"] or dict.fromkeys(["volatility", "sizes", "shape"])
+    distribution = ErrorDistribution(season, **errors)
+    seasons = [season] if season > 1 else []
+    estimator._forecast_model = ForecastModel(
+        tail, [], members, combination, distribution, horizon, seasons
+    )

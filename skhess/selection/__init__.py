@@ -1,1 +1,0 @@
-"""The parts of `HessianSearchCV`: running its trials, and tabulating them."""

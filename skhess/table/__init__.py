@@ -1,1 +1,0 @@
-"""Tables of windows: their columns, scaling, linear fits and held-out blocks. NumPy only."""
