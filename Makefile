@@ -22,6 +22,8 @@ bench: .venv-bench/ready
 	$(BENCH) -m speed
 
 bench-accuracy: .venv-bench/ready
+	$(BENCH) field.py
+	$(BENCH) field.py --ablation
 	$(BENCH) accuracy.py
 	$(BENCH) competitions.py
 	$(BENCH) intervals.py

@@ -30,16 +30,20 @@ def load(competition, kind, develop):
     return pd.concat(panel).astype(float), np.array([test for _, test in pairs]), chosen[0].period
 
 
+def median_and_interval(y, horizon):
+    model = MLPForecaster(random_state=0).fit_series(y, horizon=horizon)
+    return model.forecast_quantiles(horizon, [0.5, 0.05, 0.95]).to_numpy().T
+
+
 def one_panel_fit(panel, horizon, season):
-    model = MLPForecaster(loss="absolute_error", random_state=0).fit_series(panel, horizon=horizon)
-    return model.forecast(horizon), *model.forecast_interval(horizon).to_numpy().T
+    return median_and_interval(panel, horizon)
 
 
 def one_fit_per_series(panel, horizon, season):
-    def alone(y):
-        return MLPForecaster(random_state=0).fit_series(y.droplevel(0)).forecast(horizon).to_numpy()
-
-    return (np.array(Parallel(-1)(delayed(alone)(y) for _, y in panel.groupby(level=0))),)
+    alone = delayed(median_and_interval)
+    return np.hstack(
+        Parallel(-1)(alone(y.droplevel(0), horizon) for _, y in panel.groupby(level=0))
+    )
 
 
 def auto_ets(panel, horizon, season):

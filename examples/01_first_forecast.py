@@ -17,7 +17,7 @@ model = MLPForecaster(random_state=0).fit_series(temperature[:-24])
 model.forecast_interval(3).round(1)
 
 # %%
-# The bands come from errors that the networks made on rows they had not trained on.
+# The networks forecast the bands themselves, and held-out errors calibrate them.
 
 ForecastDisplay.from_estimator(model, 24, y=temperature[-72:])
 plt.show()

@@ -2,7 +2,7 @@
 How do I forecast many series at once?
 ======================================
 
-Index them by (series, time) and make the same call. Each series gets its own linear model, and all
+Index them by (series, time) and make the same call. Each series gets its own seasons, and all
 share the networks. The 500 series here are simulated, and differ in length and scale.
 """
 
@@ -25,11 +25,11 @@ def simulate(length):
 
 lengths = [120, 20, *rng.integers(30, 120, 498)]
 panel = pd.concat(dict(enumerate(map(simulate, lengths))), names=["product", "month"])
-forecaster = MLPForecaster(loss="absolute_error", random_state=0)
+forecaster = MLPForecaster(random_state=0)
 backtest(forecaster, panel, horizon=6, n_origins=2).summary.round(2)
 
 # %%
-# The second series is shorter than the window, and leans on what the others have taught.
+# The second series has under two years of values, and leans on what the others have taught.
 
 forecaster.fit_series(panel, horizon=12)
 _, axes = plt.subplots(2, figsize=(8, 5.5), sharex=True, layout="constrained")

@@ -12,7 +12,7 @@ from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
 from skhess.search import HessianSearchCV
 from skhess.series.windows import make_windows
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Backtest",

@@ -10,7 +10,7 @@ from joblib import effective_n_jobs
 from skhess._utils.arguments import central_levels, flag, integer, optional_integer
 from skhess._utils.parallel import run_tasks
 from skhess._utils.sampling import chunks
-from skhess.estimator.series_fitting import fit_histories
+from skhess.estimator.series_fitting import fit_histories, options_of
 from skhess.evaluation.report import Backtest, report
 from skhess.forecasting.model import ForecastModel, check_steps, require_room
 from skhess.forecasting.parts import SeriesChange
@@ -31,7 +31,7 @@ def backtest(
     stride: int | None = None,
     window: int | None = None,
     refit: bool = True,
-    horizon: int = 1,
+    horizon: int | None = None,
     exog: Any = None,
     past_exog: Any = None,
     coverage: float | None = 0.9,
@@ -48,7 +48,7 @@ def backtest(
     y : Series, DataFrame or array-like
         As for :meth:`MLPForecaster.fit_series`. A panel's series share their cutoffs.
     steps : int, optional
-        How far to forecast from each cutoff; by default, `horizon`.
+        How far to forecast from each cutoff; by default, `horizon` or 1.
     n_origins : int, default=5
         The number of cutoffs. The last forecast ends where the data do.
     stride : int, optional
@@ -57,8 +57,9 @@ def backtest(
         Train on just this many latest steps. By default the training set expands.
     refit : bool, default=True
         If False, fit at the first cutoff only, and then just move the origin.
-    horizon : int, default=1
-        The steps that the model predicts at once.
+    horizon : int, optional
+        The steps to train for; by default, `steps`. For a model that is rolled forward, the steps
+        that it predicts at once; by default, 1.
     exog, past_exog : Series, DataFrame or array-like, optional
         Regressors over all of y, known in advance or only afterwards.
     coverage : float or None, default=0.9
@@ -83,8 +84,10 @@ def backtest(
     >>> len(forecasts), summary.columns.tolist()
     (15, ['MAE', 'RMSE', 'MASE', 'coverage', 'hit_rate'])
     """
-    horizon = integer("horizon", horizon)
-    steps = check_steps(horizon if steps is None else steps)
+    horizon = optional_integer("horizon", horizon)
+    steps = check_steps((horizon or 1) if steps is None else steps)
+    if horizon is None and not options_of(forecaster).recursive:
+        horizon = steps
     levels = None if coverage is None else central_levels(coverage)
     history = read_history(y, exog, past_exog)
     cutoffs = _cutoffs(
@@ -136,7 +139,7 @@ class _Replay:
     forecaster: Any
     history: History
     steps: int
-    horizon: int
+    horizon: int | None
     window: int | None
     levels: np.ndarray | None
 
@@ -151,23 +154,27 @@ class _Replay:
         )
         results = []
         for cutoffs, (_, model) in zip(served, fits, strict=True):
-            origins = _origins_at(self.history, cutoffs)
-            model = self._with_late_series(model, origins)
-            point, bounds = model.predict(self.history, origins, self.steps, self.levels)
+            history = self.history
+            if self.window is not None:
+                history = history.between(cutoffs[0] - self.window, history.ends)
+            origins = _origins_at(history, cutoffs)
+            model = _with_late_series(model, history, origins)
+            point, bounds = model.predict(history, origins, self.steps, self.levels)
             columns = {"forecast": point}
             if bounds is not None:
                 columns |= {"lower": bounds[..., 0], "upper": bounds[..., 1]}
             results.append(columns)
         return results
 
-    def _with_late_series(self, model: ForecastModel, origins: Origins) -> ForecastModel:
-        """Add the series that began after the fit, each as it was at its first origin."""
-        history = self.history
-        late = ~np.isin(history.numbers, model.tail.numbers)
-        series, first = np.unique(origins.series, return_index=True)
-        if not late[series].any():
-            return model
-        stops = history.firsts.copy()
-        stops[series] = history.positions(origins)[first]
-        new = history.between(history.firsts, np.where(late, stops, history.firsts))
-        return model.for_series(SeriesChange(np.where(late, -1, history.numbers), new))
+
+def _with_late_series(model: ForecastModel, history: History, origins: Origins) -> ForecastModel:
+    """Add the series that began after the fit, each as it was at its first origin."""
+    late = ~np.isin(history.numbers, model.tail.numbers)
+    series, first = np.unique(origins.series, return_index=True)
+    if not late[series].any():
+        return model
+    stops, sources = history.firsts.copy(), np.arange(history.schema.n_ids)
+    stops[series] = history.positions(origins)[first]
+    sources[history.numbers[late]] = -1
+    new = history.between(history.firsts, np.where(late, stops, history.firsts))
+    return model.for_series(SeriesChange.of(new, sources))

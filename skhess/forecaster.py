@@ -9,9 +9,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from skhess._utils.shortcuts import has_shortcut
 from skhess.estimator.base import BaseForecaster
 from skhess.estimator.tabular import as_examples, check_rows, check_table
-from skhess.forecasting.options import Options
+from skhess.forecasting.options import Options, check_options
 from skhess.forecasting.recursive import HeldOut
 from skhess.forecasting.window_member import Predict
 from skhess.network.settings import check_settings
@@ -19,24 +20,39 @@ from skhess.regressor.ensemble import Fit
 from skhess.regressor.examples import Examples
 from skhess.regressor.export import ForecasterModule
 from skhess.regressor.fitting import fit_models
+from skhess.regressor.predictor import Predictor
 from skhess.series.spec import WindowSpec
 from skhess.series.windows import Windows
 
 
 class MLPForecaster(BaseForecaster):
-    """Forecast with a linear autoregression and an ensemble of small neural networks.
+    """Forecast with an ensemble of small neural networks.
 
-    ``fit(X, y)`` is a plain regressor on windows, for scikit-learn's searches. ``fit_series(y)``
-    makes the windows itself, and can then forecast. The network of Borovykh, Bohte and Oosterlee
-    (2019) is ``linear_skip=False, n_networks=1, early_stopping=None, scaling="standard"``.
+    ``fit_series(y)`` learns a series' seasons and regressors, and trains networks that forecast
+    the quantiles of any step. ``fit(X, y)`` is a plain regressor on windows, for scikit-learn's
+    searches. The network of Borovykh, Bohte and Oosterlee (2019) is ``strategy="recursive",
+    linear_skip=False, n_networks=1, early_stopping=None, scaling="standard"``.
 
     Parameters
     ----------
     lags : int, default=None
-        Use lags 1 to `lags` of each series, and every other column. With None, ``fit`` uses all
-        columns and ``fit_series`` chooses.
-    hidden_layer_sizes : tuple of int, default=(100, 100)
-        The width of each hidden layer.
+        Windows hold lags 1 to `lags` of each series, and every other column. With None, ``fit``
+        uses all columns and ``fit_series`` chooses. Giving it adds a regressor on such windows to
+        the members of ``strategy="auto"``.
+    strategy : {"auto", "recursive"}, default="auto"
+        How ``fit_series`` forecasts. "auto" is described in :doc:`/guide/model`. "recursive" rolls
+        a regressor on windows forward, as the paper does.
+    seasons : list of float or "auto", default="auto"
+        The periods of the seasons, in steps. "auto" takes them from the calendar and the data.
+    power : float or "auto", default="auto"
+        The power of the Box-Cox transform: 1 for none, 0 for the logarithm. "auto" chooses by how
+        the spread grows with the level. ``strategy="recursive"`` has no transform.
+    bounds : (low, high), None or "auto", default="auto"
+        Limits of forecasts; either may be None. "auto" puts a floor of zero under a series that
+        was never negative, and gives counts whole quantiles.
+    hidden_layer_sizes : tuple of int or "auto", default="auto"
+        The width of each hidden layer. "auto" is (100, 100) on windows and (128,) for the step
+        networks.
     activation : {"relu", "tanh", "logistic", "gelu", "softplus", "identity"}, default="relu"
         The hidden layers' function.
     fit_intercept : bool, default=True
@@ -45,20 +61,23 @@ class MLPForecaster(BaseForecaster):
         "normalized_sgd" divides each network's gradient by its L2 norm.
     momentum : float, default=0
         Heavy-ball momentum for the two SGD solvers.
-    learning_rate : float, default=1e-3
-        The constant step size.
-    batch_size : int or None, default=32
-        The rows behind each step; None for all of them.
+    learning_rate : float or "auto", default="auto"
+        The constant step size. "auto" is 0.001 on windows and 0.003 for the step networks.
+    batch_size : int, None or "auto", default="auto"
+        The rows behind each step; None for all of them. "auto" is 32 on windows and 128 for the
+        step networks.
     max_steps : int, default=3000
         The most updates to make.
     loss : {"squared_error", "absolute_error"}, default="squared_error"
-        What training minimises. Traces are always those of the squared error.
+        Whether forecasts are means or medians, and what networks on windows minimise. The step
+        networks minimise a quantile loss. Traces are always those of the squared error.
     alpha : float, default=0
         Adds `alpha` times the sum of squared weights, without biases, to the mean loss.
     dropout : float, default=0
         The chance that training drops a hidden unit.
-    input_noise : float, default=0
-        The standard deviation of the noise that training adds to standardised inputs.
+    input_noise : float or "auto", default="auto"
+        The standard deviation of the noise that training adds to standardised inputs. "auto" is
+        0 on windows and 0.3 for the step networks.
     early_stopping : {"validation", "curvature", None}, default="validation"
         With "validation", each network holds out another block of consecutive rows, and the
         weights (a moving average) of least held-out loss are kept. "curvature" keeps those of
@@ -66,11 +85,12 @@ class MLPForecaster(BaseForecaster):
     n_networks : int, default=5
         The networks to train together and average.
     linear_skip : bool, default=True
-        Fit a ridge autoregression first, and the networks to its residual. On a panel, also blend
-        in each series' own linear model.
+        On windows, fit a ridge autoregression first, and the networks to its residual. Also give
+        each series an autoregression of its own, under "auto" or on a panel.
     scaling : {"window", "standard", None}, default="window"
-        "window" centres each row on its own level, where the data show that y continues the lag
-        columns in the same units. Elsewhere it is "standard": one mean and scale for each series.
+        For windows. "window" centres each on its own level, where the data show that y continues
+        the lag columns in the same units. Elsewhere it is "standard": one mean and scale for each
+        series.
     record_curvature : bool, default=False
         Add the train error, the traces and the expected error to `history_`.
     device : str or torch.device, default="cpu"
@@ -88,7 +108,8 @@ class MLPForecaster(BaseForecaster):
     n_steps_ : int
         The step whose weights were kept. With a linear skip, 0 is the linear model alone.
     curvature_ : Curvature
-        The train error, traces and expected error of the fit.
+        The train error, traces and expected error of the fit. This, `n_steps_` and `history_`
+        describe the networks on windows if there are any, and else the step networks.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -109,18 +130,22 @@ class MLPForecaster(BaseForecaster):
         self,
         lags: int | None = None,
         *,
-        hidden_layer_sizes: Sequence[int] = (100, 100),
+        strategy: str = "auto",
+        seasons: Sequence[float] | str = "auto",
+        power: float | str = "auto",
+        bounds: tuple[float | None, float | None] | str | None = "auto",
+        hidden_layer_sizes: Sequence[int] | str = "auto",
         activation: str = "relu",
         fit_intercept: bool = True,
         solver: str = "adam",
         momentum: float = 0.0,
-        learning_rate: float = 1e-3,
-        batch_size: int | None = 32,
+        learning_rate: float | str = "auto",
+        batch_size: int | str | None = "auto",
         max_steps: int = 3000,
         loss: str = "squared_error",
         alpha: float = 0.0,
         dropout: float = 0.0,
-        input_noise: float = 0.0,
+        input_noise: float | str = "auto",
         early_stopping: str | None = "validation",
         n_networks: int = 5,
         linear_skip: bool = True,
@@ -132,6 +157,10 @@ class MLPForecaster(BaseForecaster):
         verbose: bool = False,
     ) -> None:
         self.lags = lags
+        self.strategy = strategy
+        self.seasons = seasons
+        self.power = power
+        self.bounds = bounds
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.fit_intercept = fit_intercept
@@ -205,27 +234,57 @@ class MLPForecaster(BaseForecaster):
     def scaling_(self) -> str | None:
         """The scaling in use: "window", "standard" or None."""
         check_is_fitted(self)
-        return self._predictor.scaler.kind
+        return "standard" if self._flat_target is None else self._predictor.scaler.kind
 
     def to_torch(self) -> nn.Module:
-        """Export the regressor on windows, scaling included.
+        """Export the regressor on windows or, if there is none, the step networks.
 
         Returns
         -------
         torch.nn.Module
-            Maps rows of X to (rows, outputs) predictions. Its parameters are copies of the
-            networks' weights, and its ``networks`` is a list of ``nn.Sequential``.
+            Its parameters are copies of the networks' weights, and its ``networks`` is a list of
+            ``nn.Sequential``. It scales its own inputs. A regressor maps rows of X to (rows,
+            outputs) predictions. Step networks map rows of :meth:`step_inputs` to the median of
+            the baseline's error, in units of its usual size.
         """
         check_is_fitted(self)
-        return ForecasterModule(self._predictor)
+        return ForecasterModule(
+            self._predictor.first_outputs(1) if self._flat_target is None else self._predictor
+        )
+
+    def step_inputs(self, steps: int, exog: Any = None) -> pd.DataFrame:
+        """Return the rows that the step networks read for a forecast.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        exog : Series, DataFrame or array-like, optional
+            The regressors at those steps, if the fit had any.
+
+        Returns
+        -------
+        DataFrame
+            Indexed like the forecast. Series forecast jointly have a row each, in turn.
+        """
+        return self._fitted_model().step_inputs(steps, exog)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")
 
-    def _predict_rows(self) -> Predict:
+    def _window_predictor(self) -> Predictor:
         if not self.__sklearn_is_fitted__():  # check_is_fitted alone costs more than a prediction
             check_is_fitted(self)
-        return self._predictor.predict
+        if self._flat_target is None:
+            raise ValueError(
+                "This model has no regressor on windows, so it takes no X. Call forecast(steps), "
+                "skhess.forecast(model, history, steps) or hessian_traces(model, series). For "
+                'predict, use fit(X, y), or give lags or strategy="recursive".'
+            )
+        return self._predictor
+
+    def _predict_rows(self) -> Predict:
+        return self._window_predictor().predict
 
     def _fit_all(self, all_examples: list[Examples]) -> list[Fit]:
         settings = check_settings(vars(self))
@@ -237,7 +296,16 @@ class MLPForecaster(BaseForecaster):
         return fits
 
     def _forecast_options(self) -> Options:
-        return Options(bool(self.linear_skip), median=self.loss == "absolute_error")
+        options = check_options(vars(self))
+        # A subclass's own fit or predict defines a regressor on windows, which must be the model.
+        plain = has_shortcut(self, "fit", "_fit_windows") and has_shortcut(
+            self, "predict", "_predict_rows"
+        )
+        return options if plain else replace(options, recursive=True)
+
+    def _with_step_networks(self, fit: Fit) -> Self:
+        """Return a copy that reports on these networks, and has no regressor on windows."""
+        return self._unfitted()._adopt(fit, flat_target=None)
 
     def _fit_windows(self, all_windows: list[Windows]) -> list[tuple[Self, list[HeldOut]]]:
         """Fit a copy to each set of windows, none of which is ever laid out whole."""
@@ -257,7 +325,7 @@ class MLPForecaster(BaseForecaster):
         fitted.n_features_in_ = spec.n_columns
         return fitted
 
-    def _adopt(self, fit: Fit, *, flat_target: bool) -> Self:
+    def _adopt(self, fit: Fit, *, flat_target: bool | None) -> Self:
         self._predictor, self._history, self._flat_target = fit.predictor, fit.history, flat_target
         self.n_steps_, self.curvature_ = fit.n_steps, fit.curvature
         return self

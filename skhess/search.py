@@ -14,9 +14,11 @@ from sklearn.utils.validation import check_is_fitted, indexable
 from skhess._utils.arguments import integer, reject
 from skhess._utils.limits import MAX_CANDIDATES
 from skhess.estimator.base import BaseForecaster
+from skhess.estimator.series_fitting import options_of
 from skhess.estimator.tabular import require_targets, row_times, target_horizon
 from skhess.evaluation.results import report_failures, tabulate
 from skhess.evaluation.trials import Trial, Trials
+from skhess.forecasting.options import SERIES_PARAMETERS, Options
 from skhess.forecasting.window_member import Predict, predictor_for
 from skhess.network.settings import fresh_seed
 from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
@@ -165,6 +167,16 @@ class HessianSearchCV(BaseForecaster):
         tags.input_tags = get_tags(self.estimator).input_tags
         tags.regressor_tags.poor_score = True  # the score is no R²
         return tags
+
+    def _forecast_options(self) -> Options:
+        grids = ParameterGrid(self.param_grid).param_grid
+        for name in SERIES_PARAMETERS:
+            if any(key.rpartition("__")[2] == name for grid in grids for key in grid):
+                raise ValueError(
+                    f"The search scores windows, on which {name} has no effect. Set it on the "
+                    "estimator, and compare its values with backtest."
+                )
+        return options_of(getattr(self, "best_estimator_", self.estimator))
 
     def _best(self) -> list[Any]:
         check_is_fitted(self)

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from skhess._utils.arguments import integer
-from skhess._utils.sampling import chunks
+from skhess._utils.arguments import optional_integer
 from skhess.estimator.series_fitting import fit_histories
 from skhess.forecaster import MLPForecaster
 from skhess.saving.state import restore, saved_state
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History
-from skhess.series.indexing import Places
+from skhess.series.indexing import Places, locate
 from skhess.series.reading import extend_history, read_history
 from skhess.series.windows import usable_rows
 
@@ -25,23 +24,21 @@ except ModuleNotFoundError as error:
     ) from error
 
 _FRAMES = ["pd.DataFrame", "pd-multiindex", "pd_multiindex_hier"]
-_ROWS_AT_ONCE = 2**14
 
 
 class SktimeMLPForecaster(BaseForecaster):
     """Forecast in sktime with an :class:`~skhess.MLPForecaster`, or with a search over one.
 
     A panel is fitted as a whole, and the columns of a frame jointly. In-sample predictions are one
-    step ahead, and NaN until there is a window to predict from. ``update`` moves the origin; it
+    step ahead, and NaN until there are values to predict from. ``update`` moves the origin; it
     refits only after ``set_config(remember_data=True)``.
 
     Parameters
     ----------
     regressor : estimator, optional
-        An ``MLPForecaster`` (the default), a search or any regressor on windows. Its ``lags`` sets
-        the window, which is otherwise chosen from the data.
-    horizon : int, default=1
-        The steps to predict at once. Longer forecasts roll these blocks forward.
+        An ``MLPForecaster`` (the default), a search or any regressor on windows.
+    horizon : int, optional
+        The steps to train for, as in :meth:`MLPForecaster.fit_series`.
     random_state : int, optional
         Replaces every ``random_state`` of the regressor.
 
@@ -78,7 +75,7 @@ class SktimeMLPForecaster(BaseForecaster):
     }
 
     def __init__(
-        self, regressor: Any = None, horizon: int = 1, random_state: int | None = None
+        self, regressor: Any = None, horizon: int | None = None, random_state: int | None = None
     ) -> None:
         self.regressor = regressor
         self.horizon = horizon
@@ -93,9 +90,9 @@ class SktimeMLPForecaster(BaseForecaster):
             seeds = [name for name in regressor.get_params() if name.endswith("random_state")]
             regressor.set_params(**dict.fromkeys(seeds, self.random_state))
         history = read_history(y, X)
-        [fit] = fit_histories(regressor, [history], integer("horizon", self.horizon))
+        [fit] = fit_histories(regressor, [history], optional_integer("horizon", self.horizon))
         self.regressor_, self._forecast_model = fit
-        self._in_sample = self._predict_in_sample(history)
+        self._in_sample = self._predict_in_sample(history, history.firsts.min())
 
     def _update(
         self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True
@@ -103,15 +100,13 @@ class SktimeMLPForecaster(BaseForecaster):
         if update_params and self.get_config()["remember_data"]:
             self._fit(self._y, getattr(self, "_X", None), self._fh)
             return
-        history = extend_history(self._forecast_model.tail, y, self._if_used(X), None)
-        keys, values = map(
-            np.concatenate, zip(self._predict_in_sample(history), self._in_sample, strict=True)
-        )
-        keys, newest = np.unique(keys, return_index=True)
-        self._in_sample, self._forecast_model = (
-            (keys, values[newest]),
-            self._forecast_model.moved_to(history),
-        )
+        model = self._forecast_model
+        history = extend_history(model.tail, y, self._if_used(X), None)
+        first_new = locate(y.index, history.schema, "y").positions.min()
+        new_keys, new_values = self._predict_in_sample(history, first_new)
+        keys, newest = np.unique(np.append(new_keys, self._in_sample[0]), return_index=True)
+        self._in_sample = keys, np.vstack([new_values, self._in_sample[1]])[newest]
+        self._forecast_model = model.moved_to(history)
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None = None) -> pd.DataFrame:
         steps, places = self._locate(fh)
@@ -161,14 +156,19 @@ class SktimeMLPForecaster(BaseForecaster):
     def _if_used(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
         return X if self._forecast_model.tail.schema.exog.categories else None
 
-    def _predict_in_sample(self, history: History) -> tuple[np.ndarray, np.ndarray]:
-        """Return the keys of the places that follow a usable window, and their predictions."""
+    def _predict_in_sample(self, history: History, first: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the keys of the places from `first` that can be forecast, and their forecasts."""
         model = self._forecast_model
-        lags = 1 if model.window_member is None else model.window_member.lags
-        origins = history.origins(usable_rows(history, lags, horizon=0, pad=history.is_panel))
-        values = np.empty((len(origins.rows), len(history.schema.targets)))
-        for part in chunks(len(values), _ROWS_AT_ONCE):
-            values[part] = model.predict(history, origins.take(part), 1).point[:, 0]
+        rolled = None if model.transforms else model.window_member
+        lags = 1 if rolled is None else rolled.lags
+        rows = usable_rows(history, lags, horizon=0, pad=history.is_panel)
+        if rolled is None:  # the state skips blanks, so any earlier value will do
+            rows = np.setdiff1d(np.arange(len(history.values)), history.starts)
+        origins = history.origins(rows)
+        origins = origins.take(history.positions(origins) >= first)
+        values = np.empty((0, history.n_targets))
+        if len(origins.rows):
+            values = model.predict(history, origins, 1).point[:, 0]
         return Places(history.numbers[origins.series], history.positions(origins)).keys(), values
 
     def __getstate__(self) -> dict[str, Any]:
@@ -185,5 +185,9 @@ class SktimeMLPForecaster(BaseForecaster):
     @classmethod
     def get_test_params(cls, parameter_set: str = "default") -> list[dict[str, Any]]:
         """Return quick settings for sktime's conformance tests."""
-        small = MLPForecaster(2, hidden_layer_sizes=(4,), max_steps=10, n_networks=2)
-        return [{"regressor": small, "random_state": 0}, {"horizon": 2, "random_state": 0}]
+        small = MLPForecaster(hidden_layer_sizes=(4,), max_steps=10, n_networks=2)
+        rolled = clone(small).set_params(lags=2, strategy="recursive")
+        return [
+            {"regressor": small, "random_state": 0},
+            {"regressor": rolled, "horizon": 2, "random_state": 0},
+        ]

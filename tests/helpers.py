@@ -13,8 +13,12 @@ def quick(**changes):
     return MLPForecaster(**settings | changes)
 
 
+def rolled(**changes):
+    return quick(strategy="recursive", **changes)
+
+
 def plain(**changes):
-    return quick(**PLAIN | changes)
+    return rolled(**PLAIN | changes)
 
 
 def seasonal(n=200, period=12, noise=0.1, seed=0, freq="MS", start="2000-01-01"):

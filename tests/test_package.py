@@ -25,7 +25,7 @@ for request in [
     lambda: make_windows(long, 100_000),
     lambda: make_windows(short, 10**12),
     lambda: MLPForecaster(lags=500_000).fit_series(long),
-    lambda: MLPForecaster().fit_series(long, horizon=400_000),
+    lambda: MLPForecaster(strategy="recursive").fit_series(long, horizon=400_000),
     lambda: MLPForecaster(hidden_layer_sizes=(10**6, 10**6)).fit_series(short),
     lambda: MLPForecaster(n_networks=10**9).fit_series(short),
     lambda: model.forecast(10**10),

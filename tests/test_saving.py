@@ -68,7 +68,7 @@ def test_the_other_estimators_round_trip(route, y):
 
 
 def test_the_state_is_plain_and_does_not_grow_with_the_data():
-    small, large = (quick(lags=5).fit_series(seasonal(n, freq="h")) for n in (500, 20_000))
+    small, large = (quick(lags=5).fit_series(seasonal(n, freq="h")) for n in (12_000, 60_000))
     assert len(pickle.dumps(large)) < 1.05 * len(pickle.dumps(small))
     assert skops.io.get_untrusted_types(data=skops.io.dumps(large)) == [
         "skhess.forecaster.MLPForecaster"

@@ -16,8 +16,8 @@ from sktime.transformations.series.adapt import TabularToSeriesAdaptor
 from sktime.transformations.series.boxcox import LogTransformer
 from sktime.utils.estimator_checks import check_estimator
 
-from helpers import panel, quick, seasonal
-from skhess import HessianSearchCV, hessian_scorer, make_windows
+from helpers import panel, quick, rolled, seasonal
+from skhess import HessianSearchCV, forecast, hessian_scorer, make_windows
 from skhess.sktime import SktimeMLPForecaster
 
 Y, TRUTH = seasonal(120).to_period(), seasonal(123, noise=0).to_period()[120:]
@@ -81,13 +81,25 @@ def test_evaluate(strategy):
 def test_in_sample_predictions_stay_on_their_dates_through_gaps_and_updates():
     y = Y.copy()
     y.iloc[[30, 60, 61]] = np.nan
-    adapter = SktimeMLPForecaster(quick(lags=6)).fit(y[:100]).update(y[100:])
+    adapter = SktimeMLPForecaster(rolled(lags=6)).fit(y[:100]).update(y[100:])
     fits, (X, _) = (
         adapter.predict(ForecastingHorizon(y.index, is_relative=False)),
         make_windows(y, 6),
     )
     np.testing.assert_allclose(fits[X.index], adapter.regressor_.predict(X))
     assert fits.index.equals(y.index) and fits.isna().tolist() == [True] * 6 + [False] * 114
+
+
+@pytest.mark.filterwarnings("ignore:.*blank or absent")
+def test_in_sample_predictions_are_forecasts_from_the_values_before():
+    y = Y.copy()
+    y.iloc[[30, 104]] = np.nan
+    adapter = SktimeMLPForecaster(quick()).fit(y[:100]).update(y[100:])
+    fits = adapter.predict(ForecastingHorizon(y.index, is_relative=False))
+    model = quick().fit_series(y[:100])
+    for row in (31, 70, 105, 119):
+        assert fits.iloc[row] == pytest.approx(forecast(model, y[:row], 1).item())
+    assert fits.isna().tolist() == [True] + [False] * 119
 
 
 def test_update_refits_where_the_data_are_remembered():

@@ -1,7 +1,7 @@
 """Each forecasting job, beside every peer that does it.
 
 All use a 100-100 network, and as many steps of training. "default" is the default forecaster,
-which does the same job with five networks, a linear skip and early stopping.
+which does the same job with all its parts.
 """
 
 import numpy as np
@@ -22,8 +22,8 @@ Y32 = Y.astype("float32")
 
 
 def both(**changes):
-    alike = MLPForecaster(LAGS, random_state=0, **PLAIN | {"max_steps": STEPS} | changes)
-    return alike, MLPForecaster(LAGS, random_state=0)
+    settings = PLAIN | {"strategy": "recursive", "max_steps": STEPS} | changes
+    return MLPForecaster(LAGS, random_state=0, **settings), MLPForecaster(random_state=0)
 
 
 def skforecast():

@@ -1,28 +1,25 @@
 """Time and memory as the data grow, and the time to import, each in a fresh process."""
 
+from itertools import product
+
 from common import publish
 from speed.timing import in_fresh_process
 
 
 def main():
     rows = []
-    for n, lags in [
-        (100_000, 24),
-        (1_000_000, 24),
-        (100_000, 168),
-        (1_000_000, 168),
-        (10_000_000, 168),
-    ]:
+    rolled = '168, strategy="recursive"'
+    for n, settings in product([5000, 100_000, 10_000_000], ["None", rolled]):
         setup = (
             f"from skhess import MLPForecaster\nfrom speed.timing import series\ny = series({n})"
         )
         took, before, peak = in_fresh_process(
-            setup, f"MLPForecaster({lags}, random_state=0).fit_series(y)"
+            setup, f"MLPForecaster({settings}, random_state=0).fit_series(y)"
         )
         rows.append(
             {
                 "points": f"{n:,}",
-                "lags": lags,
+                "model": "recursive, 168 lags" if settings == rolled else "default",
                 "seconds": took,
                 "peak MB before": before,
                 "peak MB": peak,

@@ -22,7 +22,7 @@ from skhess._utils.sampling import chunks
 from skhess.network.activations import tanh_
 from skhess.network.architecture import affine, forward
 from skhess.network.hardware import fast_arithmetic, matmul
-from skhess.network.losses import Loss
+from skhess.network.losses import ElementwiseLoss
 
 # Values in a chunk's widest tensor: a processor is fastest in cache, an accelerator in bulk.
 _CPU_CHUNK_VALUES = 2**17
@@ -58,7 +58,7 @@ def layerwise_traces(
     networks: Perceptrons,
     inputs: Tensor,
     targets: Tensor,
-    loss: Loss,
+    loss: ElementwiseLoss,
     chunk_size: int | None = None,
 ) -> LayerwiseTraces:
     widest = max(max(weight.shape[1:]) for weight, _ in networks.layers)
@@ -73,7 +73,7 @@ def layerwise_traces(
 
 
 def _sum_over_rows(
-    networks: Perceptrons, inputs: Tensor, targets: Tensor, loss: Loss
+    networks: Perceptrons, inputs: Tensor, targets: Tensor, loss: ElementwiseLoss
 ) -> list[Tensor]:
     weights = [weight for weight, _ in networks.layers]
     n_networks, (n_rows, n_outputs) = len(weights[0]), targets.shape

@@ -14,7 +14,7 @@ from skhess.curvature.products import Hessian
 from skhess.curvature.result import HessianTraces
 from skhess.curvature.sequential import as_perceptron
 from skhess.network.hardware import fast_arithmetic
-from skhess.network.losses import Loss
+from skhess.network.losses import ElementwiseLoss
 
 #: Modules that act alike in training and evaluation, and so need no copy.
 _MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Softplus)
@@ -24,7 +24,7 @@ _MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn
 class Options:
     """The checked arguments of `hessian_traces`."""
 
-    loss: Loss
+    loss: ElementwiseLoss
     exact: bool | None
     n_probes: int
     n_eigenvalues: int

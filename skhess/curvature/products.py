@@ -20,7 +20,7 @@ from torch.func import functional_call, grad, vjp, vmap
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from skhess._utils.sampling import chunks
-from skhess.network.losses import Loss
+from skhess.network.losses import ElementwiseLoss
 
 #: A trace is exact, unasked, while (products x parameters x rows) stays under this.
 _AFFORDABLE = 2e9
@@ -53,7 +53,7 @@ class Hessian:
         module: nn.Module,
         inputs: Tensor,
         targets: Tensor,
-        loss: Loss,
+        loss: ElementwiseLoss,
         chunk_size: int | None,
         *,
         of_input: bool,

@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from skhess._utils.arguments import central_levels, integer, probabilities
+from skhess._utils.arguments import central_levels, optional_integer, probabilities
 from skhess.estimator.series_fitting import fit_histories
+from skhess.forecasting.box_cox import BoxCox
 from skhess.forecasting.model import ForecastModel
 from skhess.saving.state import restore, saved_state
 from skhess.series.reading import read_history
@@ -26,21 +27,23 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     def predict(self, X: Any) -> np.ndarray: ...
 
     def fit_series(
-        self, y: Any, *, horizon: int = 1, exog: Any = None, past_exog: Any = None
+        self, y: Any, *, horizon: int | None = None, exog: Any = None, past_exog: Any = None
     ) -> Self:
-        """Make the windows, fit them, and keep what forecasting needs.
+        """Fit series, and keep what forecasting needs.
 
         Parameters
         ----------
         y : Series, DataFrame or array-like
             One series; a frame of series to forecast jointly; or a panel, indexed by
             (series, time).
-        horizon : int, default=1
-            The steps to predict at once. Longer forecasts roll these blocks forward.
+        horizon : int, optional
+            The steps to train for; by default, chosen from the seasons. Farther steps work too.
+            Under ``strategy="recursive"``, the steps to predict at once; by default, 1.
         exog : Series, DataFrame or array-like, optional
             Regressors known in advance. Forecasts need their future values.
         past_exog : Series, DataFrame or array-like, optional
-            Regressors known only afterwards. Forecasts then reach at most `horizon` steps.
+            Regressors known only afterwards. Under ``strategy="recursive"``, forecasts then reach
+            at most `horizon` steps.
 
         Returns
         -------
@@ -48,11 +51,11 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
             The fitted estimator.
         """
         history = read_history(y, exog, past_exog)
-        [(fitted, model)] = fit_histories(self, [history], integer("horizon", horizon))
+        [(fitted, model)] = fit_histories(self, [history], optional_integer("horizon", horizon))
         return self._take_fit(fitted, _forecast_model=model)
 
     def forecast(self, steps: int, exog: Any = None) -> pd.Series | pd.DataFrame:
-        """Forecast from the end of the series.
+        """Forecast the mean or, under ``loss="absolute_error"``, the median.
 
         Parameters
         ----------
@@ -71,7 +74,7 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     def forecast_interval(
         self, steps: int, coverage: float = 0.9, exog: Any = None
     ) -> pd.DataFrame:
-        """Forecast a central interval, from the errors made on held-out rows.
+        """Forecast a central interval, calibrated on held-out errors.
 
         Parameters
         ----------
@@ -93,7 +96,7 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     def forecast_quantiles(
         self, steps: int, quantiles: Sequence[float] = (0.1, 0.5, 0.9), exog: Any = None
     ) -> pd.DataFrame:
-        """Forecast quantiles, which never cross, from the errors made on held-out rows.
+        """Forecast quantiles, which never cross, calibrated on held-out errors.
 
         Parameters
         ----------
@@ -132,14 +135,33 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
 
     @property
     def members_(self) -> dict[str, float]:
-        """The members that ``fit_series`` combined, each with its weight."""
+        """The members that ``fit_series`` combined, each with its mean weight over the horizon."""
         model = self._fitted_model()
-        return dict(zip(model.members, model.combination.weights.tolist(), strict=True))
+        weights = model.combination.at(np.arange(1, model.horizon + 1)).mean((1, 2))
+        return dict(zip(model.members, weights.tolist(), strict=True))
 
     @property
-    def seasons_(self) -> list[int]:
+    def seasons_(self) -> list[float]:
         """The periods that ``fit_series`` used, in steps, shortest first."""
         return list(self._fitted_model().seasons)
+
+    @property
+    def power_(self) -> float:
+        """The power of the Box-Cox transform that ``fit_series`` used; 1 is none."""
+        transforms = self._fitted_model().transforms
+        return next((each.power for each in transforms if isinstance(each, BoxCox)), 1.0)
+
+    @property
+    def bounds_(self) -> tuple[Any, float]:
+        """The (low, high) limits of forecasts. Where series differ, low is (series, columns)."""
+        model = self._fitted_model()
+        lows = model.bounds.at(model.tail, model.tail.latest)[0][:, 0, :, 0]
+        return float(lows[0, 0]) if (lows == lows[0, 0]).all() else lows, model.bounds.high
+
+    @property
+    def horizon_(self) -> int:
+        """The steps that ``fit_series`` trained for."""
+        return self._fitted_model().horizon
 
     @property
     def lags_(self) -> int | None:

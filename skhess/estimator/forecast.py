@@ -1,25 +1,43 @@
 """Forecast with any regressor that was fitted on windows."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skhess.estimator.series_fitting import options_of
 from skhess.estimator.unwrapping import final_estimator
+from skhess.forecasting.bounds import Bounds
+from skhess.forecasting.direct import LATEST_ROWS
+from skhess.forecasting.envelope import fit_envelope
 from skhess.forecasting.model import ForecastModel
+from skhess.forecasting.options import UNBOUNDED, Options, check_bounds
 from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.recursive import rolled_model
 from skhess.forecasting.window_member import WindowMember, feature_names, first_step, predictor_for
 from skhess.series.columns import Encoding, as_frame
 from skhess.series.history import History
-from skhess.series.matching import match_series, read_as_fitted
+from skhess.series.matching import (
+    match_series,
+    read_as_fitted,
+    require_same_steps,
+    with_known_regressors,
+)
 from skhess.series.reading import read_history
 from skhess.series.seasons import find_seasons
 from skhess.series.spec import WindowSpec
 
 
 def forecast(
-    model: Any, history: Any, steps: int, exog: Any = None, *, past_exog: Any = None
+    model: Any,
+    history: Any,
+    steps: int,
+    exog: Any = None,
+    *,
+    past_exog: Any = None,
+    bounds: Any = "auto",
 ) -> pd.Series | pd.DataFrame:
     """Continue a series with any regressor, pipeline or search fitted on its windows.
 
@@ -36,9 +54,13 @@ def forecast(
     steps : int
         How far ahead.
     exog : Series, DataFrame or array-like, optional
-        The known regressors at those steps, if the windows had any.
+        The known regressors at those steps, if the model has any. For a model from ``fit_series``,
+        they must also cover the part of `history` that it has not been given.
     past_exog : Series, DataFrame or array-like, optional
-        The past regressors over `history`, if the windows had any.
+        The past regressors over `history`, if the model has any.
+    bounds : (low, high), None or "auto", default="auto"
+        Limits of the forecast. "auto" takes the model's own or, if it has none, a floor of zero
+        for a series that was never negative.
 
     Returns
     -------
@@ -55,23 +77,40 @@ def forecast(
     {10: 100.0, 11: 121.0}
     """
     check_is_fitted(model)
+    asked = check_bounds(bounds)
     if hasattr(model, "_forecast_model"):
-        return _moved(model._forecast_model, history, past_exog).forecast(steps, exog)
-    return _around(model, history, exog, past_exog).forecast(steps, exog)
+        moved, _ = for_history(model._forecast_model, history, exog, past_exog, whole=False)
+        if asked is not None:
+            moved = replace(moved, bounds=Bounds(*asked))
+        return moved.forecast(steps, exog)
+    options = options_of(model)
+    if asked is not None:
+        options = replace(options, bounds=asked)
+    return _around(model, history, exog, past_exog, options).forecast(steps, exog)
 
 
-def _moved(model: ForecastModel, y: Any, past_exog: Any) -> ForecastModel:
-    """Return a fitted model at the end of another history."""
+def for_history(
+    model: ForecastModel, y: Any, exog: Any, past_exog: Any, *, whole: bool
+) -> tuple[ForecastModel, History]:
+    """Return a fitted model at the end of another history, and that history.
+
+    Unless the `whole` of it is wanted, it is cut to what the model reads.
+    """
     schema = model.tail.schema
     targets = list(map(str, schema.targets))
     history = read_as_fitted(y, past_exog, targets, schema.past_exog, schema.exog)
     history, sources = match_series(history, model.tail)
-    if model.window_member is not None:
+    if model.transforms:
+        require_same_steps(history, model.tail)
+        history = history.tail(np.where(whole | (sources < 0), LATEST_ROWS, model.context))
+    elif model.window_member is not None:
         _require_window(history, model.window_member.lags)
-    return model.for_series(SeriesChange(sources, history.only(sources < 0))).moved_to(history)
+    if model.transforms or whole:
+        history = with_known_regressors(history, exog, model.tail, sources)
+    return model.for_series(SeriesChange.of(history, sources)).moved_to(history), history
 
 
-def _around(regressor: Any, y: Any, exog: Any, past_exog: Any) -> ForecastModel:
+def _around(regressor: Any, y: Any, exog: Any, past_exog: Any, options: Options) -> ForecastModel:
     """Return the model that rolls a regressor fitted on windows."""
     names = feature_names(regressor)
     if names is None:
@@ -82,8 +121,9 @@ def _around(regressor: Any, y: Any, exog: Any, past_exog: Any) -> ForecastModel:
     horizon = _horizon(regressor, names, history, lags)
     needs_season = history.is_panel or (exog is not None and horizon > 1)
     seasons = find_seasons(history) if needs_season else []
-    member = WindowMember(regressor, lags, horizon, min(seasons, default=1))
-    return rolled_model(member, history, seasons)
+    envelope = None if options.bounds == UNBOUNDED else fit_envelope(history)
+    member = WindowMember(regressor, lags, horizon, min(seasons, default=1), False, envelope)
+    return rolled_model(member, history, list(seasons), options)
 
 
 def _require_window(history: History, lags: int) -> None:

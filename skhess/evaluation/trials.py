@@ -129,9 +129,9 @@ class Trials:
         return clone(self.estimator).set_params(**clone(self.candidates[candidate], safe=False))
 
     def _rough_weights(self, params: dict[str, Any]) -> int:
-        given = vars(self.estimator) | params
         try:
-            return 1 + given["n_networks"] * int(np.sum(np.square(given["hidden_layer_sizes"])))
+            settings = check_settings(vars(self.estimator) | params | {"random_state": 0})
+            return 1 + settings.n_networks * sum(width**2 for width in settings.hidden_layer_sizes)
         except (TypeError, ValueError):  # its fit will fail, and name the parameter
             return 1
 

@@ -7,14 +7,16 @@ from typing import Self
 import numpy as np
 
 from skhess._utils.sampling import chunks
+from skhess.forecasting.envelope import feedback_limits, fit_envelope
 from skhess.forecasting.parts import SeriesChange
 from skhess.regressor.ridge import fit_ridge, inverse_variance_weights
 from skhess.regressor.stability import damping
-from skhess.series.history import History, Origins
+from skhess.series.filters import ratio
+from skhess.series.history import History, Origins, ranges
 
 _MOST_LAGS = 53
 _LATEST_WINDOWS = 1000
-_FEWEST_WINDOWS = 4
+_FEWEST_WINDOWS, _FEWEST_FOR_RESIDUALS = 4, 10
 _CHUNK_VALUES = 2**17
 
 
@@ -30,25 +32,54 @@ class Autoregression:
     level_range: np.ndarray
     #: Whether the fit leans to the median, and not the mean.
     robust: bool
+    #: From `fit_envelope`, or None to feed forecasts back as they are.
+    envelope: np.ndarray | None = None
+    #: Whether it reads residuals. It then has no regressors, and NaN for series too short to fit.
+    on_residuals: bool = False
 
     @classmethod
-    def fit(cls, history: History, lags: int, season: int, robust: bool) -> Self:
+    def fit(
+        cls,
+        history: History,
+        lags: int,
+        season: int,
+        *,
+        robust: bool,
+        bounded: bool,
+        on_residuals: bool = False,
+    ) -> Self:
         """Fit each series' latest windows."""
-        return cls(lags, season, *_fit_all(history, lags, season, robust), robust)
+        fitted = _fit_all(history, lags, season, robust, on_residuals)
+        envelope = fit_envelope(history) if bounded else None
+        return cls(lags, season, *fitted, robust, envelope, on_residuals)
+
+    def _refit(self, history: History) -> tuple[np.ndarray, np.ndarray]:
+        return _fit_all(history, self.lags, self.season, self.robust, self.on_residuals)
+
+    def held_out_paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
+        """Forecast from each third of the origins with fits that leave its stretch of time out."""
+        paths = np.empty((len(origins.rows), len(steps), history.n_targets, 1))
+        positions, times = history.positions(origins), ranges(history.firsts, history.lengths)
+        used = np.repeat(np.isin(history.latest.series, origins.series), history.lengths)
+        for block in np.array_split(np.argsort(positions), 3):
+            unseen = (positions[block].min() <= times) & (times <= positions[block].max())
+            rest = replace(history, observed=history.observed & used & ~unseen)
+            coefficients, level_range = self._refit(rest)
+            twin = replace(self, coefficients=coefficients, level_range=level_range)
+            paths[block] = twin.paths(history, origins.take(block), steps)
+        return paths
 
     @property
     def context(self) -> int:
         return max(self.lags, self.season)
 
     def update(self, change: SeriesChange) -> Self:
-        @cache
-        def fitted() -> tuple[np.ndarray, np.ndarray]:
-            return _fit_all(change.new, self.lags, self.season, self.robust)
-
+        fitted = cache(lambda: self._refit(change.new))
         return replace(
             self,
             coefficients=change.carry(self.coefficients, lambda _: fitted()[0]),
             level_range=change.carry(self.level_range, lambda _: fitted()[1]),
+            envelope=None if self.envelope is None else change.carry(self.envelope, fit_envelope),
         )
 
     def paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
@@ -64,14 +95,17 @@ class Autoregression:
         path[..., lags:] = intercept
         if extra.size:
             path[..., lags:] += extra[..., 1:] @ history.known_after(origins, steps, self.season).mT
+        lows, highs = feedback_limits(self.envelope, history, origins, path[..., :lags], steps)
+        forecasts = path[..., lags:].copy()
         for step in range(steps):
             window = path[..., step : step + lags]
             level = window.mean(2)
             value = level + np.einsum("ntl,ntl->nt", window - level[..., None], slopes)
             if extra.size:
                 value += extra[..., 0] * level.clip(low, high)
-            path[..., lags + step] += value
-        return path[..., lags:].mT
+            forecasts[..., step] += value
+            path[..., lags + step] = forecasts[..., step].clip(lows[..., step], highs[..., step])
+        return forecasts.mT
 
 
 def own_lags(history: History, season: int, most: int) -> int:
@@ -83,32 +117,45 @@ def own_lags(history: History, season: int, most: int) -> int:
 
 
 def _fit_all(
-    history: History, lags: int, season: int, robust: bool
+    history: History, lags: int, season: int, robust: bool, on_residuals: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every series' coefficients and range of level."""
     n_ids, n_targets = history.schema.n_ids, len(history.schema.targets)
     n_inputs = lags
-    if history.schema.exog.width:
-        n_inputs += 1 + history.schema.exog.width  # the level, and the regressors
+    known = history.known[:, :0] if on_residuals else history.known
+    if known.size:
+        n_inputs += 1 + known.shape[1]  # the level, and the regressors
     coefficients = np.zeros((n_ids, n_targets, n_inputs + 1))
     coefficients[..., lags - 1] = 1  # a series too short to fit repeats its last value,
     if season <= lags:  # or its last season
         coefficients[..., :lags] = np.eye(lags)[lags - season]
+    if on_residuals:
+        coefficients[:] = np.nan
     level_range = np.zeros((n_ids, n_targets, 2))
 
     counts = np.minimum(history.lengths - lags, _LATEST_WINDOWS)
-    order = np.argsort(-counts, kind="stable")[: (counts >= _FEWEST_WINDOWS).sum()]
+    fewest = _FEWEST_FOR_RESIDUALS if on_residuals else _FEWEST_WINDOWS
+    counts *= np.logical_or.reduceat(history.observed, history.starts)
+    order = np.argsort(-counts, kind="stable")[: (counts >= fewest).sum()]
     per_series = counts.max(initial=1) * n_targets * coefficients.shape[2]
     for part in chunks(len(order), _CHUNK_VALUES // per_series):  # of like length: little padding
         series = order[part]
-        fitted, levels, enough = _fit_chunk(history, series, counts[series], lags, robust)
+        fitted, levels, enough = _fit_chunk(
+            history, known, series, counts[series], lags, robust, on_residuals
+        )
         numbers = history.numbers[series[enough]]
         coefficients[numbers], level_range[numbers] = fitted[enough], levels[enough]
     return coefficients, level_range
 
 
 def _fit_chunk(
-    history: History, series: np.ndarray, counts: np.ndarray, lags: int, robust: bool
+    history: History,
+    known: np.ndarray,
+    series: np.ndarray,
+    counts: np.ndarray,
+    lags: int,
+    robust: bool,
+    on_residuals: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the series' coefficients and ranges of level, and which had rows enough."""
     back = np.arange(counts.max())
@@ -123,7 +170,7 @@ def _fit_chunk(
     weights = inverse_variance_weights(variances + robust * y[..., 0] ** 2, present[:, None])
 
     units = np.ones((*X.shape[:2], 1, lags))
-    known = history.known[rows]
+    known = known[rows]
     if known.size:  # one penalty serves all columns, so give these the lags' size
         extra = np.concatenate([level, np.repeat(known[:, None], X.shape[1], axis=1)], axis=3)
         sizes = (extra - extra[:, :, :1]).std(2, keepdims=True)
@@ -135,6 +182,23 @@ def _fit_chunk(
     ridge = fit_ridge(X, y, weights)
     factor = damping(ridge.coefficients[..., :lags, 0].reshape(-1, lags), np.full(lags, 1 / lags))
     coefficients = ridge.damped(factor.reshape(X.shape[:2]))[..., 0]
+    if on_residuals:
+        errors = y[..., 0] - (X @ coefficients[..., :-1, None])[..., 0] - coefficients[..., -1:]
+        latest = present & (back < counts[:, None] / 4)
+        coefficients[..., -1] *= _share_of_drift_left(
+            coefficients[..., -1], errors, latest[:, None]
+        )
     coefficients[..., :-1] *= units[:, :, 0]
     levels = np.stack([level.min((2, 3)), level.max((2, 3))], -1)
     return coefficients, levels, present.sum(1) >= _FEWEST_WINDOWS
+
+
+def _share_of_drift_left(drift: np.ndarray, errors: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    """Cut a drift as far as the latest errors clearly show that it has slowed."""
+    count = latest.sum(-1)
+    bias, squares = (
+        ratio((errors * latest).sum(-1), count),
+        ratio((errors**2 * latest).sum(-1), count),
+    )
+    evidence = ratio(count * bias**2, count * bias**2 + 4 * (squares - bias**2))
+    return (1 + evidence * ratio(bias * drift, drift**2)).clip(0, 1)

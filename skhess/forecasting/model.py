@@ -1,6 +1,7 @@
 """The object through which every forecast is made."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,11 +9,17 @@ import pandas as pd
 
 from skhess._utils.arguments import integer
 from skhess._utils.limits import MAX_FORECAST_STEPS, require_memory
+from skhess._utils.sampling import chunks
+from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.parts import Distribution, Member, SeriesChange, Transform
+from skhess.forecasting.step_networks import StepNetworks
+from skhess.forecasting.untransformed import Untransformed
 from skhess.forecasting.window_member import WindowMember
 from skhess.series.history import History, Origins
 from skhess.series.reading import extend_history, read_future
+
+_STEPS_AT_ONCE, _VALUES_AT_ONCE = 2**14, 2**17
 
 
 class Forecasts(NamedTuple):
@@ -49,65 +56,111 @@ class ForecastModel:
     distribution: Distribution
     #: The steps that it was trained to forecast at once.
     horizon: int
-    seasons: list[int]
+    seasons: list[float]
+    bounds: Bounds
 
     @property
     def window_member(self) -> WindowMember | None:
         member = self.members.get("windows")
+        member = member.member if isinstance(member, Untransformed) else member
         return member if isinstance(member, WindowMember) else None
+
+    @property
+    def context(self) -> int:
+        parts: list[Member | Distribution] = [*self.members.values(), self.distribution]
+        return max(part.context for part in parts)
 
     def moved_to(self, history: History) -> Self:
         """Return the model that forecasts from the end of a history of the same series."""
-        parts: list[Member | Distribution] = [*self.members.values(), self.distribution]
-        return replace(self, tail=history.tail(max(part.context for part in parts)))
+        return replace(self, tail=history.tail(self.context))
 
     def updated(self, new_values: Any, exog: Any, past_exog: Any) -> Self:
         return self.moved_to(extend_history(self.tail, new_values, exog, past_exog))
 
     def for_series(self, change: SeriesChange) -> Self:
         """Return the model for other series. Shared parameters stay as they are."""
-        transforms = []
+        transforms, bounds = [], self.bounds.update(change)
         for transform in self.transforms:
             transforms.append(transform.update(change))
             if len(change.new.numbers):
                 change = replace(change, new=transforms[-1].apply(change.new))
         members = {name: member.update(change) for name, member in self.members.items()}
         distribution = self.distribution.update(change)
-        return replace(self, transforms=transforms, members=members, distribution=distribution)
+        return replace(
+            self, transforms=transforms, members=members, distribution=distribution, bounds=bounds
+        )
 
     def predict(
         self, history: History, origins: Origins, n_steps: int, levels: np.ndarray | None = None
     ) -> Forecasts:
         """Forecast from any origins of a history, with no use of the targets after each."""
         require_room(history, len(origins.rows), n_steps, levels)
+        parts = _batches(history, origins, n_steps)
+        if len(parts) == 1:
+            return self._predict(history, origins, n_steps, levels)
+        each = [self._predict(history, origins.take(part), n_steps, levels) for part in parts]
+        order = np.argsort(np.concatenate(parts))
+        points, quantiles = zip(*each, strict=True)
+        return Forecasts(
+            np.concatenate(points)[order],
+            None if levels is None else np.concatenate(quantiles)[order],
+        )
+
+    def _predict(
+        self, history: History, origins: Origins, n_steps: int, levels: np.ndarray | None
+    ) -> Forecasts:
         steps = np.arange(1, n_steps + 1)
+        if self.transforms:  # they work on whole rows, up to the last step
+            history, origins = history.around(origins, self.context, n_steps)
+        floor, are_counts = self.bounds.at(history, origins)
         for transform in self.transforms:
             history = transform.apply(history)
 
         def invert(paths: np.ndarray) -> np.ndarray:
             for transform in reversed(self.transforms):
                 paths = transform.invert(paths, history, origins, steps)
-            return paths
+            return paths.clip(floor, self.bounds.high)
 
         each = [member.paths(history, origins, steps) for member in self.members.values()]
-        paths = _require_finite(self.combination.combine(each))
+        if len(each) == 1:
+            _require_finite(each[0])
+        paths = self.combination.combine(each, steps)
         point = self.distribution.point(paths, history, origins, invert)
         if levels is None:
             return Forecasts(point, None)
-        return Forecasts(
-            point, invert(self.distribution.quantiles(paths, history, origins, levels))
-        )
+        quantiles = invert(self.distribution.quantiles(paths, history, origins, levels))
+        return Forecasts(point, np.where(are_counts, quantiles.round(), quantiles))
 
     def ahead(self, steps: int, exog: Any, levels: np.ndarray | None = None) -> Forecasts:
         """Forecast from the end of each series."""
-        steps, history = check_steps(steps), self.tail
+        return self.predict(*self._with_future(check_steps(steps), exog, levels), steps, levels)
+
+    def step_inputs(self, steps: int, exog: Any) -> pd.DataFrame:
+        networks = self.members.get("networks")
+        if not isinstance(networks, StepNetworks):
+            raise ValueError('The model has no step networks. Fit it with strategy="auto".')
+        history, origins = self._with_future(check_steps(steps), exog, None)
+        history, origins = history.around(origins, self.context, steps)
+        for transform in self.transforms:
+            history = transform.apply(history)
+        parts, every_step = [], np.tile(np.arange(1, steps + 1), (len(origins.rows), 1))
+        for index, rows in networks.inputs.rows(history, origins, every_step):
+            order = np.ravel_multi_index(index, (*every_step.shape, history.n_targets))
+            parts.append(pd.DataFrame(networks.inputs.columns(rows), order))
+        return pd.concat(parts).sort_index().set_axis(self._index(steps).repeat(history.n_targets))
+
+    def _with_future(
+        self, steps: int, exog: Any, levels: np.ndarray | None
+    ) -> tuple[History, Origins]:
+        """Return the tail with its future regressors, and the origins at its end."""
+        history = self.tail
         require_room(history, len(history.lengths), steps, levels)
         if exog is None and not history.schema.exog.categories:
-            return self.predict(history, history.latest, steps, levels)
-        future = read_future(history, exog, steps, steps + -steps % self.horizon)
+            return history, history.latest
+        block = 1 if self.window_member is None else self.window_member.horizon
+        future = read_future(history, exog, steps, block * ceil(steps / block))
         history = history.with_future(future)
-        origins = Origins(history.latest.series, history.stops - future.shape[1])
-        return self.predict(history, origins, steps, levels)
+        return history, Origins(history.latest.series, history.stops - future.shape[1])
 
     def forecast(self, steps: int, exog: Any) -> pd.Series | pd.DataFrame:
         targets = self.tail.schema.targets
@@ -127,6 +180,18 @@ class ForecastModel:
     def _index(self, steps: int) -> pd.Index:
         positions = (self.tail.ends[:, None] + np.arange(steps)).ravel()
         return self.tail.schema.index(np.repeat(self.tail.numbers, steps), positions)
+
+
+def _batches(history: History, origins: Origins, n_steps: int) -> list[np.ndarray]:
+    """Split origins into those that are near in time, and few enough to forecast at once."""
+    positions = history.positions(origins)
+    eras = (positions - positions.min()) // _STEPS_AT_ONCE
+    size = _VALUES_AT_ONCE // (n_steps * history.n_targets)
+    if not eras.any() and len(eras) <= size:
+        return [np.arange(len(eras))]
+    order = np.lexsort((origins.rows, eras))
+    by_era = np.split(order, np.flatnonzero(np.diff(eras[order])) + 1)
+    return [era[part] for era in by_era for part in chunks(len(era), size)]
 
 
 def _require_finite(paths: np.ndarray) -> np.ndarray:

@@ -20,8 +20,14 @@ class SeriesChange:
 
     #: For each id, the number of the fitted series that it continues, or -1.
     sources: np.ndarray
-    #: The series that continue none.
+    #: The series that continue none, as far as they have been transformed, and as they were given.
     new: History
+    original: History
+
+    @classmethod
+    def of(cls, history: History, sources: np.ndarray) -> Self:
+        new = history.only(sources[history.numbers] < 0)
+        return cls(sources, new, new)
 
     def carry(self, fitted: np.ndarray, fit: Callable[[History], np.ndarray]) -> np.ndarray:
         """Reorder parameters, which have a row for each id, and `fit` those of the new series."""

@@ -1,7 +1,7 @@
 """Any regressor on windows as a member: its forecasts are fed back to it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from skhess._utils.shortcuts import has_shortcut
+from skhess.forecasting.envelope import feedback_limits, fit_envelope
 from skhess.forecasting.parts import SeriesChange
 from skhess.series.history import History, Origins
 from skhess.series.windows import as_rows
@@ -62,6 +63,8 @@ class WindowMember:
     season: int
     #: Whether to average the direct forecast with that of its first step rolled forward.
     also_recursive: bool = False
+    #: From `fit_envelope`, or None to feed forecasts back as they are.
+    envelope: np.ndarray | None = None
 
     @property
     def context(self) -> int:
@@ -80,7 +83,9 @@ class WindowMember:
         return paths[:, steps - 1, :, None]
 
     def update(self, change: SeriesChange) -> Self:
-        return self
+        if self.envelope is None:
+            return self
+        return replace(self, envelope=change.carry(self.envelope, fit_envelope))
 
     def _roll(self, history: History, origins: Origins, n_steps: int, stride: int) -> np.ndarray:
         """Return (origins, steps, targets), keeping the first `stride` steps of each prediction."""
@@ -89,9 +94,15 @@ class WindowMember:
         known = history.known_after(origins, starts[-1] + self.horizon, self.season)
         path = np.empty((len(known), history.schema.n_lagged, lags + starts[-1] + stride))
         path[..., :lags] = history.before(history.lagged, origins, lags, self.season)
+        forecasts = np.empty((len(path), n_targets, path.shape[2] - lags))
+        latest = path[:, :n_targets, :lags]
+        lows, highs = feedback_limits(self.envelope, history, origins, latest, forecasts.shape[2])
         with np.errstate(over="ignore", invalid="ignore"):
             for done in starts:
                 rows = as_rows(path[..., done : done + lags], known[:, done : done + self.horizon])
                 block = self.predict(rows).reshape(len(path), -1, n_targets)[:, :stride]
-                path[:, :n_targets, lags + done : lags + done + stride] = block.mT
-        return path[:, :n_targets, lags : lags + n_steps].mT
+                ahead = np.s_[..., done : done + stride]
+                forecasts[ahead] = block.mT
+                fed_back = np.minimum(np.maximum(block.mT, lows[ahead]), highs[ahead])
+                path[:, :n_targets, lags + done : lags + done + stride] = fed_back
+        return forecasts[..., :n_steps].mT

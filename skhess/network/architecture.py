@@ -32,6 +32,7 @@ class Architecture:
     sizes: tuple[int, ...]
     activation: str
     bias: bool
+    n_targets: int
 
     @property
     def _spans(self) -> list[int]:

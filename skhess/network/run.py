@@ -50,7 +50,7 @@ class Run:
     @property
     def fits_residual(self) -> bool:
         """Whether the networks correct another model, and so start by predicting zero."""
-        return self.folds[0].skip is not None
+        return self.folds[0].skip is not None or self.settings.loss.starts_at_zero
 
     def generator(self, number: int, purpose: int) -> np.random.Generator:
         """Return a random stream that depends on nothing but the seed and the network's number."""

@@ -14,6 +14,13 @@ from skhess.network.hardware import resolve_device
 from skhess.network.losses import LOSSES, Loss
 from skhess.network.solvers import SOLVER_STATE
 
+#: What "auto" means for networks on windows.
+WINDOW_DEFAULTS = {
+    "hidden_layer_sizes": (100, 100),
+    "learning_rate": 1e-3,
+    "batch_size": 32,
+    "input_noise": 0,
+}
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 
 
@@ -47,13 +54,19 @@ class Settings:
     def batch_rows(self, n_rows: int) -> int:
         return min(self.batch_size or n_rows, n_rows)
 
-    def architecture(self, n_inputs: int, n_outputs: int) -> Architecture:
-        sizes = (n_inputs, *self.hidden_layer_sizes, n_outputs)
-        return Architecture(sizes, self.activation, self.fit_intercept)
+    def architecture(self, n_inputs: int, n_targets: int) -> Architecture:
+        sizes = (n_inputs, *self.hidden_layer_sizes, self.loss.n_outputs(n_targets))
+        return Architecture(sizes, self.activation, self.fit_intercept, n_targets)
 
 
-def check_settings(given: Mapping[str, Any], spare_seed: int | None = None) -> Settings:
+def check_settings(
+    given: Mapping[str, Any],
+    spare_seed: int | None = None,
+    automatic: Mapping[str, Any] = WINDOW_DEFAULTS,
+) -> Settings:
     """Check parameters. Where `random_state` is None, use the spare seed or a fresh one."""
+    asked = {name for name in automatic if isinstance(given[name], str) and given[name] == "auto"}
+    given = {**given, **{name: automatic[name] for name in asked}}
 
     def get(name: str) -> tuple[str, Any]:
         return name, given[name]

@@ -94,7 +94,7 @@ class Stack:
         settings, weights = self._settings, self._state["weights"]
         sizes = self._architecture.sizes
         self.gradient = torch.zeros_like(weights)
-        self._batch = self._buffer(sizes[0] + 1 + sizes[-1])
+        self._batch = self._buffer(sizes[0] + 1 + self._architecture.n_targets)
         dropout = any(sampler.run.settings.dropout for sampler in self._samplers)
         self._mask = self._buffer(sum(sizes[1:-1])) if dropout else None
         rates = [sampler.run.settings.learning_rate for sampler in self._samplers]

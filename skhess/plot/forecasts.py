@@ -64,7 +64,7 @@ class ForecastDisplay(Display):
         steps : int
             How far ahead.
         y : Series or DataFrame, optional
-            The values to show, which may run past the origin. By default, the model's own tail.
+            The values to show, which may run past the origin. By default, the latest values.
         exog : Series or DataFrame, optional
             The regressors at those steps.
         coverage : float or sequence of float, default=(0.5, 0.9)
@@ -80,7 +80,8 @@ class ForecastDisplay(Display):
             The plotted display.
         """
         forecast = estimator.forecast(steps, exog)
-        history = estimator._fitted_model().tail if y is None else read_history(y)
+        latest = estimator._fitted_model().tail.tail(max(4 * steps, 24))
+        history = latest if y is None else read_history(y)
         joint = isinstance(forecast, pd.DataFrame)
 
         def pick(data: Any, by_column: bool) -> Any:

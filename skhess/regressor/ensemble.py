@@ -115,17 +115,16 @@ class Ensemble:
         )
 
         X, y = data.examples.sample
+        point = predictor.first_outputs(y.shape[1])
         rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
-        train_error = float(np.mean((predictor.predict(X[rows], as_trained=True) - y[rows]) ** 2))
+        train_error = float(np.mean((point.predict(X[rows], as_trained=True) - y[rows]) ** 2))
         rows = evenly_spaced(
             len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(settings.n_networks, 2)))
         )
         inputs, targets = (data.tensor(part[rows]) for part in (data.inputs, data.targets))
         starts = self._architecture.layers(initial)
         return predictor, summarise(
-            layerwise_traces(
-                predictor.perceptrons(settings.device), inputs, targets, SquaredError()
-            ),
+            layerwise_traces(point.perceptrons(settings.device), inputs, targets, SquaredError()),
             [layer - start for layer, start in zip(layers, starts, strict=True)],
             n_rows=len(data.examples),
             train_error=train_error,

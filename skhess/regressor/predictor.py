@@ -78,6 +78,11 @@ class Predictor:
         """Return one of the networks alone, on another linear skip."""
         return replace(self, skip=skip, layers=[a[number : number + 1] for a in self.layers])
 
+    def first_outputs(self, count: int) -> "Predictor":
+        if count == self.layers[-1].shape[-1]:
+            return self
+        return replace(self, layers=[*self.layers[:-1], self.layers[-1][..., :count].copy()])
+
     def perceptrons(self, device: torch.device) -> Perceptrons:
         """Return the networks in standardised units, as `layerwise_traces` takes them."""
         layers = split_biases([torch.tensor(layer, device=device) for layer in self.layers])

@@ -125,7 +125,9 @@ def fit_scaler(
     if not reverts.any():
         return scaler
     gain = reverts / spread(levels) / lags**0.5
-    hint = np.array([levels.min(0), levels.max(0), levels.mean(0), gain])
+    # A regressor that stays on takes the level as far as it has so far taken single values.
+    seen = y[:, :n_targets] if len(groups) > n_targets else levels
+    hint = np.array([seen.min(0), seen.max(0), levels.mean(0), gain])
     return replace(scaler, level_hint=hint[..., None])
 
 

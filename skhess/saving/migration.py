@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhess.forecasting.autoregression import Autoregression
+from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.errors import ErrorDistribution
 from skhess.forecasting.model import ForecastModel
@@ -19,6 +20,8 @@ RECORDS_OF_FORMAT_1 = ("Outlook", "LocalModels", "ErrorModel")
 def from_format_1(estimator: Any) -> None:
     """Rebuild, in place, an estimator whose attributes are those of format 1."""
     attributes = vars(estimator)
+    if "linear_skip" in attributes:  # an MLPForecaster, which goes on forecasting as it did
+        attributes |= {"strategy": "recursive", "seasons": "auto", "power": "auto", "bounds": None}
     outlook = attributes.pop("_outlook", None)
     if outlook is None:
         return
@@ -40,7 +43,7 @@ def from_format_1(estimator: Any) -> None:
         combination = Combination.fixed(1 - outlook["local_weight"], outlook["local_weight"])
     errors = outlook["errors"] or dict.fromkeys(["volatility", "sizes", "shape"])
     distribution = ErrorDistribution(season, **errors)
-    seasons = [season] if season > 1 else []
+    seasons: list[float] = [season] if season > 1 else []
     estimator._forecast_model = ForecastModel(
-        tail, [], members, combination, distribution, horizon, seasons
+        tail, [], members, combination, distribution, horizon, seasons, Bounds()
     )

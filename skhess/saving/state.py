@@ -10,9 +10,18 @@ from typing import Any
 
 from skhess.curvature.expected_error import Curvature
 from skhess.forecasting.autoregression import Autoregression
+from skhess.forecasting.bayes_ridge import Prior
+from skhess.forecasting.bounds import Bounds
+from skhess.forecasting.box_cox import BoxCox
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.errors import ErrorDistribution, Volatility
 from skhess.forecasting.model import ForecastModel
+from skhess.forecasting.quantiles import QuantileDistribution
+from skhess.forecasting.regressors import Regressors
+from skhess.forecasting.state import Filters
+from skhess.forecasting.step_networks import StepInputs, StepNetworks
+from skhess.forecasting.structure import Noise, Structure
+from skhess.forecasting.untransformed import Untransformed
 from skhess.forecasting.window_member import WindowMember
 from skhess.regressor.predictor import Predictor
 from skhess.regressor.scaling import Scaler
@@ -27,7 +36,18 @@ _RECORDS = {
     kind.__name__: kind
     for kind in (
         Autoregression,
+        Bounds,
+        BoxCox,
         Calendar,
+        Filters,
+        Noise,
+        Prior,
+        QuantileDistribution,
+        Regressors,
+        StepInputs,
+        StepNetworks,
+        Structure,
+        Untransformed,
         Combination,
         Curvature,
         Encoding,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -106,21 +107,40 @@ class Calendar:
         first, second = self.positions(other.labels(np.arange(2)), "history")
         return int(first) if first > OFF_CALENDAR and second == first + 1 else None
 
-    @property
-    def seasons(self) -> list[int] | None:
-        """The steps in each natural cycle, shortest first; None if the calendar has no dates."""
-        if isinstance(self.anchor, int):
-            return None
-        labels = self.labels(np.arange(-12, 1))
+    def local_times(self, positions: np.ndarray) -> pd.DatetimeIndex:
+        """Return what the local clocks show. A period stands at its start."""
+        labels = self.labels(positions)
         times = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-        days = np.median(np.diff(times.tz_localize(None)) / _DAY)
-        cycles = [1 / 24 / days, 1 / days, 7 / days, 365.25 / days]
+        return times.tz_localize(None)
+
+    @property
+    def is_dated(self) -> bool:
+        return not isinstance(self.anchor, int)
+
+    @cached_property
+    def step_days(self) -> float:
+        """The usual length of a step; infinite if the calendar has no dates."""
+        if not self.is_dated:
+            return np.inf
+        return float(np.median(np.diff(self.local_times(np.arange(-12, 1))) / _DAY))
+
+    @cached_property
+    def cycles(self) -> dict[str, int]:
+        """The steps in an "hour", "day", "week" and "year", as far as those are seasons."""
+        days = self.step_days
+        cycles = {"hour": 1 / 24 / days, "day": 1 / days, "week": 7 / days, "year": 365.25 / days}
         if isinstance(self.step, offsets.BusinessDay) or getattr(self.anchor, "freqstr", "") == "B":
-            week = len(set(times.day_of_week))
-            cycles = [week, week * 365.25 / 7]
+            week = len(set(self.local_times(np.arange(-12, 1)).day_of_week))
+            cycles = {"week": week, "year": week * 365.25 / 7}
         elif days > 1 / 288:  # the hour is a cycle only for steps under five minutes
-            cycles = cycles[1:]
-        return [round(cycle) for cycle in cycles if round(cycle) > 1]
+            del cycles["hour"]
+        return {name: round(steps) for name, steps in cycles.items() if round(steps) > 1}
+
+    def clock_shifts(self, positions: np.ndarray) -> np.ndarray:
+        """Return the steps by which the local clocks are ahead of those at the first position."""
+        local = self.local_times(positions)
+        steps = np.rint((local - local[0]) / _DAY / self.step_days).to_numpy().astype(int)
+        return steps - (positions - positions[0])
 
 
 def describe(label: Any) -> str:

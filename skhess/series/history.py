@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from skhess._utils.sampling import evenly_spaced
 from skhess.series.calendar import Calendar
 from skhess.series.columns import Encoding
 from skhess.series.spec import WindowSpec
@@ -87,6 +88,8 @@ class History:
     numbers: np.ndarray
     lengths: np.ndarray
     ends: np.ndarray
+    #: (rows, targets): what a transform has subtracted from the targets.
+    removed: np.ndarray | None = None
 
     @cached_property
     def stops(self) -> np.ndarray:
@@ -111,6 +114,30 @@ class History:
     @property
     def known(self) -> np.ndarray:
         return self.values[:, self.schema.n_lagged :]
+
+    @property
+    def regressors(self) -> np.ndarray:
+        return self.values[:, self.n_targets :]
+
+    @property
+    def explained(self) -> np.ndarray:
+        return np.zeros_like(self.targets) if self.removed is None else self.removed
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """The number of each row's series."""
+        return np.repeat(self.numbers, self.lengths)
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """Each row's steps of local time since its series began. They never run backwards."""
+        slots, calendar = ranges(0 * self.starts, self.lengths), self.schema.calendar
+        if calendar.tz is None or calendar.wall_clock:
+            return slots
+        span = np.arange(self.firsts.min(), self.ends.max())
+        local = np.maximum.accumulate(span + calendar.clock_shifts(span))
+        firsts = np.repeat(self.firsts - span[0], self.lengths)
+        return local[firsts + slots] - local[firsts]
 
     @property
     def firsts(self) -> np.ndarray:
@@ -143,7 +170,20 @@ class History:
         rows = ranges(self.stops - (self.ends - ends) - lengths, lengths)
         kept = lengths > 0
         values, observed = self.values[rows], self.observed[rows]
-        return History(self.schema, values, observed, self.numbers[kept], lengths[kept], ends[kept])
+        series = self.numbers[kept], lengths[kept], ends[kept]
+        removed = None if self.removed is None else self.removed[rows]
+        return History(self.schema, values, observed, *series, removed)
+
+    def with_targets(self, targets: np.ndarray) -> "History":
+        return replace(self, values=np.hstack([targets, self.regressors]))
+
+    def sample(self, n_values: int) -> "History":
+        """Keep evenly spaced series, as many as hold about this many targets."""
+        n_series = max(1, len(self.lengths) * n_values // self.targets.size)
+        if n_series >= len(self.lengths):
+            return self
+        chosen = evenly_spaced(len(self.lengths), n_series)
+        return self.only(np.isin(np.arange(len(self.lengths)), chosen))
 
     def to_frame(self) -> pd.DataFrame:
         """Return the targets as given, with NaN where they were filled in."""
@@ -156,8 +196,33 @@ class History:
         """Keep the series that a mask marks."""
         return self.between(np.where(series, self.firsts, self.ends), self.ends)
 
-    def tail(self, length: int) -> "History":
-        return self.between(self.ends - length, self.ends)
+    def tail(self, length: np.ndarray | int) -> "History":
+        """Keep each series from its `length`-th last observed row."""
+        return self.between(self._reach_back(self.latest, length), self.ends)
+
+    def around(self, origins: Origins, before: int, after: int) -> tuple["History", Origins]:
+        """Keep `before` observed rows ahead of the origins, and make `after` rows follow them."""
+        positions = self.positions(origins)
+        first, stop = self.ends.copy(), self.firsts.copy()
+        np.minimum.at(first, origins.series, self._reach_back(origins, before))
+        np.maximum.at(stop, origins.series, positions + after)
+        kept = self.between(first, stop)
+        lacking = int(np.max(stop - self.ends))
+        if lacking > 0:
+            kept = kept.with_future(kept.known_after(kept.latest, lacking))
+        series = np.searchsorted(kept.numbers, self.numbers[origins.series])
+        return kept, Origins(series, kept.stops[series] - kept.ends[series] + positions)
+
+    def _reach_back(self, origins: Origins, count: np.ndarray | int) -> np.ndarray:
+        """Return the position of the `count`-th observed row before each origin, or the first."""
+        rows = origins.rows - count
+        if not self.observed.all():
+            seen = np.flatnonzero(self.observed)
+            place = np.searchsorted(seen, origins.rows) - count
+            rows = np.where(place < 0, 0, seen[np.maximum(place, 0)])
+        return self.positions(
+            Origins(origins.series, np.maximum(rows, self.starts[origins.series]))
+        )
 
     def with_future(self, exog: np.ndarray) -> "History":
         """Add (series, steps, regressors) rows in which only the known regressors are given."""

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from skhess.series.columns import Encoding, as_frame
+from skhess.series.filters import fill_forward
 from skhess.series.history import History
-from skhess.series.reading import read_history
+from skhess.series.reading import read_history, read_known
 
 
 def read_as_fitted(
@@ -65,3 +66,33 @@ def rows_in(fitted: History, history: History, sources: np.ndarray) -> np.ndarra
     ahead = history.positions(origins) - fitted.firsts[series]
     inside = (series >= 0) & (ahead >= 0) & (ahead < fitted.lengths[series])
     return np.where(inside, fitted.starts[series] + ahead, -1)
+
+
+def require_same_steps(history: History, fitted: History) -> None:
+    ours, theirs = history.schema.calendar, fitted.schema.calendar
+    if theirs.is_dated and ours.cycles != theirs.cycles:
+        raise ValueError(
+            "The model reads the calendar, so history needs dates at the step of the fitted "
+            f"series, such as {theirs.label(-1)}, {theirs.label(0)}. Index it alike, or refit."
+        )
+
+
+def with_known_regressors(
+    history: History, exog: Any, fitted: History, sources: np.ndarray
+) -> History:
+    """Fill in the known regressors: from `exog` where it has them, and else as in the fit."""
+    if not history.schema.exog.width:
+        return history
+    twins = rows_in(fitted, history, sources)
+    known = np.where(twins[:, None] >= 0, fitted.known[twins], np.nan)
+    if isinstance(exog, pd.Series | pd.DataFrame):
+        given = read_known(history, exog)
+        known = np.where(np.isnan(given), known, given)
+    lacking = history.origins(np.flatnonzero(np.isnan(known).any(1) & history.observed))
+    if len(lacking.rows):
+        place = history.schema.place(lacking.series[-1], history.positions(lacking)[-1])
+        raise ValueError(
+            f"exog has no values for {place}. This model needs them over history as well as for "
+            "the steps ahead. Extend exog back, or shorten history."
+        )
+    return replace(history, values=np.hstack([history.lagged, fill_forward(known.T).T]))

@@ -77,6 +77,15 @@ def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarra
     return future[:, : np.append(lacking.any(0), True).argmax()]
 
 
+def read_known(history: History, exog: Any) -> np.ndarray:
+    """Return the known regressors for each row of a history; NaN where `exog` has none."""
+    schema = history.schema
+    frame = _named(exog, schema.exog, "exog")
+    wanted = Places(history.row_numbers, ranges(history.firsts, history.lengths))
+    rows = _rows_for(frame, schema, wanted, "exog")
+    return np.where(rows[:, None] >= 0, schema.exog.encode(frame, "exog")[rows], np.nan)
+
+
 def _has_index(data: Any) -> bool:
     return isinstance(data, pd.Series | pd.DataFrame)
 

@@ -11,8 +11,9 @@ _SERIES_EXAMINED = 100
 
 def find_seasons(history: History) -> list[int]:
     """Return the cycles, shortest first, that the calendar suggests or else that the data show."""
-    seasons = history.schema.calendar.seasons
-    if seasons is None:
+    calendar = history.schema.calendar
+    seasons = list(calendar.cycles.values())
+    if not calendar.is_dated:
         longest = np.argsort(-history.lengths, kind="stable")[:_SERIES_EXAMINED]
         series = [history.targets[history.starts[k] : history.stops[k]] for k in longest]
         columns = [

@@ -7,13 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import mean_pinball_loss
 
 from skhess import MLPForecaster
 from skhess.network import hardware
 from skhess.network.activations import ACTIVATIONS
 from skhess.network.batches import BatchSampler
 from skhess.network.hardware import fast_arithmetic, resolve_device, stack_budget
-from skhess.network.losses import LOSSES, Loss
+from skhess.network.losses import LOSSES, Loss, QuantileLoss
 from skhess.network.run import Fold, Run, network_bytes
 from skhess.network.settings import check_settings
 from skhess.network.stack import Stack
@@ -241,3 +242,21 @@ def test_stacks_are_cut_to_the_devices_memory(monkeypatch):
     monkeypatch.setattr("skhess.network.training.stack_budget", lambda _: five_networks)
     train(runs)
     assert sizes == [4, 4, 2]
+
+
+@given(st.integers(0, 1000))
+def test_the_quantile_loss_is_the_pinball_loss_and_its_gradient_autograds(seed):
+    rng, levels = np.random.default_rng(seed), (0.05, 0.3, 0.5, 0.7, 0.95)
+    loss = QuantileLoss(levels, gaps=(1.0, 0.5, 0.2, 2.0))
+    outputs = torch.tensor(rng.normal(size=(1, 9, loss.n_outputs(1))), requires_grad=True)
+    targets = torch.tensor(rng.normal(0, 2, size=(1, 9, 1)))
+    quantiles = loss.quantiles(outputs.detach().numpy())[0]
+    assert (np.diff(quantiles) > 0).all() and quantiles[:, 2].tolist() == outputs[0, :, 0].tolist()
+    each = [
+        mean_pinball_loss(targets.ravel(), q, alpha=a)
+        for q, a in zip(quantiles.T, levels, strict=True)
+    ]
+    value = loss.value(outputs, targets)
+    assert value.mean().item() == pytest.approx(2 * np.mean(each))
+    [expected] = torch.autograd.grad(value.sum(), outputs)
+    torch.testing.assert_close(loss.gradient(outputs.detach(), targets), expected)

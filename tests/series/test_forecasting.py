@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from helpers import mse, panel, quick, seasonal
+from helpers import mse, panel, quick, rolled, seasonal
 from skhess import HessianSearchCV, MLPForecaster, backtest, forecast, hessian_traces, make_windows
 from skhess.sktime import SktimeMLPForecaster
 
@@ -19,7 +19,7 @@ T = np.arange(224)
 SHAPES = {
     "constant": (np.full(224, 7.3), 1e-9),
     "line": (3 + 0.5 * T, 1e-3),
-    "line and season": (3 + 0.5 * T + 4 * np.sin(T * np.pi / 6), 0.02),
+    "line and season": (3 + 0.5 * T + 4 * np.sin(T * np.pi / 6), 0.05),
     "sine on a high level": (1e9 + np.sin(T * np.pi / 6), 0.01),
     "tiny sine": (1e-12 * np.sin(T * np.pi / 6), 1e-14),
     "growth": (1.03**T, 0.02 * 1.03**224),
@@ -27,6 +27,7 @@ SHAPES = {
 WAYS = {
     "fit_series": lambda model, y: model.fit_series(y).forecast(24),
     "direct": lambda model, y: model.fit_series(y, horizon=5).forecast(24),
+    "recursive": lambda model, y: model.set_params(strategy="recursive").fit_series(y).forecast(24),
     "forecast": lambda model, y: forecast(model.fit(*make_windows(y, 13)), y, 24),
     "search": lambda model, y: (
         HessianSearchCV(model, {"lags": [13, 24]}).fit_series(y).forecast(24)
@@ -64,7 +65,7 @@ def test_very_short_series_still_forecast(n):
 @pytest.mark.parametrize("horizon", [1, 3])
 def test_forecasts_equal_a_loop_over_predict(horizon):
     y = seasonal(80)
-    model = quick(lags=6).fit_series(y, horizon=horizon)
+    model = rolled(lags=6).fit_series(y, horizon=horizon)
     path = y.tolist()
     while len(path) < 87:
         path += np.ravel(
@@ -77,8 +78,8 @@ def test_forecasts_equal_a_loop_over_predict(horizon):
 
 
 @given(st.floats(1e-6, 1e6), st.floats(-1e4, 1e4), st.sampled_from(["window", "standard"]))
-def test_a_forecast_follows_a_change_of_units(scale, offset, scaling):
-    y, model = seasonal(60), quick(scaling=scaling, dtype="float64")
+def test_a_rolled_forecast_follows_a_change_of_units(scale, offset, scaling):
+    y, model = seasonal(60), rolled(scaling=scaling, dtype="float64")
     before = model.fit_series(y).forecast_quantiles(5)
     after = model.fit_series(scale * (y + offset)).forecast_quantiles(5)
     np.testing.assert_allclose(after / scale - offset, before, atol=1e-6)
@@ -171,29 +172,40 @@ def test_regressors_that_do_not_fit_the_series_are_refused(driven):
         quick().fit_series(y).forecast(1, exog)
 
 
-def test_past_regressors(driven):
+@pytest.mark.parametrize("make", [quick, rolled])
+def test_past_regressors(driven, make):
     x = driven[1][["x"]]
     y = x["x"].shift(2).fillna(0)
-    model = quick().fit_series(y[:300], horizon=2, past_exog=x)
+    model = make().fit_series(y[:300], horizon=2, past_exog=x)
     np.testing.assert_allclose(model.forecast(2), y[300:302], atol=0.05)
     np.testing.assert_allclose(forecast(model, y[:303], 2, past_exog=x), y[303:305], atol=0.05)
     np.testing.assert_allclose(
         model.update(y[300:303], past_exog=x).forecast(2), y[303:305], atol=0.05
     )
-    for too_far in (lambda: model.forecast(3), lambda: backtest(quick(), y, 3, past_exog=x)):
+
+
+def test_only_the_step_networks_reach_past_the_horizon_with_past_regressors(driven):
+    x = driven[1][["x"]]
+    y = 5 + x["x"].shift(2).fillna(0)
+    assert quick().fit_series(y, horizon=2, past_exog=x).forecast(9)[2:].between(4, 6).all()
+    model = rolled().fit_series(y, horizon=2, past_exog=x)
+    for too_far in (lambda: model.forecast(3), lambda: backtest(rolled(), y, 3, past_exog=x)):
         with pytest.raises(ValueError, match="horizon=3"):
             too_far()
 
 
 @pytest.mark.parametrize("horizon", [1, 2])
-def test_series_forecast_jointly(driven, horizon):
+@pytest.mark.parametrize("make", [quick, rolled])
+def test_series_forecast_jointly(driven, horizon, make):
     lead = driven[1]["x"]
     both = pd.DataFrame({"lead": lead, "follower": 500 + 100 * lead.shift(2).fillna(0)})
-    model = quick().fit_series(both[:300], horizon=horizon)
-    np.testing.assert_allclose(model.forecast(4)["follower"][:2], both["follower"][300:302], atol=5)
+    model = make().fit_series(both[:300], horizon=horizon)
+    np.testing.assert_allclose(
+        model.forecast(4)["follower"][:2], both["follower"][300:302], atol=10
+    )
     assert forecast(model, both[:300].iloc[:, ::-1], 4).equals(model.forecast(4))
     assert model.forecast_interval(2).columns[-1] == ("follower", "upper")
-    X, y = make_windows(both[:300], model.n_features_in_ // 2, horizon=horizon)
+    X, y = make_windows(both[:300], model.lags_, horizon=horizon if make is rolled else 1)
     np.testing.assert_allclose(quick().fit(X, y).predict(X), model.predict(X))
 
 

@@ -55,6 +55,7 @@ SAME_VALUES = {
     "newest first": lambda y: y[::-1],
     "shuffled": lambda y: y.sample(frac=1, random_state=0),
 }
+UNDATED = {"array", "read-only array", "list", "integer index"}
 #: sktime refuses these itself, before any forecaster sees them.
 NOT_SKTIME = {"numbers as text", "list", "ISO strings", "date objects", "newest first", "shuffled"}
 
@@ -65,8 +66,13 @@ def test_other_forms_give_the_same_result(way, form):
     if way is WAYS_IN["sktime"] and form in NOT_SKTIME:
         with pytest.raises(TypeError):
             way(given)
-    else:
-        np.testing.assert_array_equal(np.ravel(way(given)).astype(float), np.ravel(way(CLEAN)))
+    else:  # without dates, the week is a cycle that the data show
+        expected = way(CLEAN.reset_index(drop=True) if form in UNDATED else CLEAN)
+        np.testing.assert_allclose(
+            np.ravel(way(given)).astype(float),
+            np.ravel(expected),
+            rtol=1e-3 * (form == "integer index"),
+        )
 
 
 def with_value(value):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import panel, quick, seasonal
+from helpers import panel, rolled, seasonal
 from skhess import make_windows
 
 
@@ -40,7 +40,7 @@ def test_regressors_stand_at_the_right_times():
 def test_a_regressor_named_like_a_lag_is_not_taken_for_one():
     y = seasonal(40)
     X, targets = make_windows(y, 4, exog=pd.DataFrame({"price_lag9": y * 2}))
-    assert quick(lags=2).fit(X, targets).to_torch().networks[0][0].in_features == 3
+    assert rolled(lags=2).fit(X, targets).to_torch().networks[0][0].in_features == 3
 
 
 def test_a_panels_windows_stay_within_a_series_and_run_in_time():
@@ -66,6 +66,6 @@ def test_automatic_lags_find_the_season(freq, period, n):
     y = pd.Series(truth[:n] + 0.1 * rng.normal(size=n))
     if freq:
         y.index = pd.date_range("2001", periods=n, freq=freq)
-    model = quick().fit_series(y)
-    assert model.n_features_in_ >= period
+    model = rolled().fit_series(y)
+    assert model.lags_ >= period
     assert np.abs(model.forecast(period) - truth[n:]).mean() < 0.25

@@ -1,0 +1,44 @@
+"""Keep a forecast that is fed back as an input from running away.
+
+Only what is fed back is limited. So a regressor's effect on a forecast is never cut off.
+"""
+
+import numpy as np
+
+from skhess.series.history import History, Origins
+
+#: The envelope starts this share of the range beyond the extremes seen,
+_SLACK = 0.1
+#: and opens at this many times the pace at which the series has lately set new extremes.
+_PACE = 3
+
+
+def fit_envelope(history: History) -> np.ndarray:
+    """Return (ids, targets, 4): the least and greatest values, and the pace of each."""
+
+    def extremes(part: History) -> np.ndarray:
+        both = np.stack([-part.targets, part.targets], axis=-1)
+        return np.maximum.reduceat(both, part.starts)
+
+    latest, paces = extremes(history), []
+    for share in (2, 8):
+        span = np.minimum(np.maximum(history.lengths // share, 4), history.lengths - 1)
+        earlier = extremes(history.between(history.firsts, history.ends - span))
+        paces.append((latest - earlier) / np.maximum(span, 1)[:, None, None])
+    envelope = np.zeros((history.schema.n_ids, history.n_targets, 4))
+    envelope[history.numbers] = np.concatenate([latest * [-1, 1], np.max(paces, axis=0)], axis=-1)
+    return envelope
+
+
+def feedback_limits(
+    envelope: np.ndarray | None, history: History, origins: Origins, windows: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (origins, targets, n steps) lows and highs, given each origin's latest values."""
+    if envelope is None:
+        low, high = (np.broadcast_to(v, (*windows.shape[:2], n)) for v in (-np.inf, np.inf))
+        return low, high
+    low, high, fall, rise = np.split(envelope[history.numbers[origins.series]], 4, axis=-1)
+    low = np.minimum(low, windows.min(-1, keepdims=True))
+    high = np.maximum(high, windows.max(-1, keepdims=True))
+    slack, steps = _SLACK * (high - low), _PACE * np.arange(1, n + 1)
+    return low - slack - fall * steps, high + slack + rise * steps

@@ -1,0 +1,91 @@
+"""Regressors in common units, and the columns through which they enter the structure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from skhess._utils.sampling import evenly_spaced
+from skhess.forecasting.parts import SeriesChange
+from skhess.series.features import Timeline, crossed
+from skhess.series.filters import delay, ewma, or_zero, ratio
+from skhess.series.grid import Grid
+from skhess.series.history import History
+
+_KNOT_LEVELS = [0.2, 0.5, 0.8, 0.95]
+_FEWEST_VALUES_TO_BEND = 10
+#: A regressor that varies by less than this share of its size is constant up to rounding.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """Standardises past and known regressors, in that order, over all series.
+
+    One that is always positive, such as a price, is first divided by its series' own mean.
+    """
+
+    positive: np.ndarray
+    #: (ids, regressors)
+    divisors: np.ndarray
+    mean: np.ndarray
+    #: 1 over the standard deviation; 0 for a constant.
+    gain: np.ndarray
+    #: (2, regressors): the least and greatest standardised values seen.
+    extremes: np.ndarray
+    #: Where each one's effect may bend.
+    knots: list[np.ndarray]
+
+    @classmethod
+    def fit(cls, history: History) -> Self:
+        positive = history.regressors.min(0) > 0
+        divisors = _divisors(history, positive)
+        values = history.regressors / divisors[history.row_numbers]
+        mean, deviation = values.mean(0), values.std(0)
+        gain = ratio(deviation > _ROUNDING * np.abs(mean), deviation)
+        values = (values - mean) * gain
+        extremes, knots = np.array([values.min(0), values.max(0)]), []
+        for column in values[evenly_spaced(len(values), 2**14)].T:
+            inner = np.unique(np.quantile(column, _KNOT_LEVELS))
+            bends = len(np.unique(column)) > _FEWEST_VALUES_TO_BEND
+            knots.append(inner[bends & (column.min() < inner) & (inner < column.max())])
+        return cls(positive, divisors, mean, gain, extremes, knots)
+
+    def update(self, change: SeriesChange) -> Self:
+        divisors = change.carry(self.divisors, lambda new: _divisors(new, self.positive))
+        return replace(self, divisors=divisors)
+
+    def standardised(self, grid: Grid) -> np.ndarray:
+        """Return (regressors, lines, slots)."""
+        values = grid.history.regressors[grid.filled_rows] / self.divisors[grid.key[0], None]
+        return np.moveaxis((values - self.mean) * self.gain, -1, 0)
+
+    def known_terms(
+        self, grid: Grid, timeline: Timeline, places: np.ndarray
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield (number of a known regressor, (columns, lines, slots)) for each term."""
+        n_past, half_lives = grid.history.schema.past_exog.width, [1.0, 4.0]
+        if "day" in timeline.phases:
+            day = timeline.phases["day"][0]
+            half_lives = [day / 12, day]
+        for number, values in enumerate(self.standardised(grid)[n_past:]):
+            yield number, values[None]
+            knots = self.knots[n_past + number][:, None, None]
+            # Each hinge opens away from the middle, so the plain term keeps the usual slope.
+            hinges = np.maximum((values - knots) * np.where(knots < 0, -1, 1), 0)
+            if len(hinges):
+                yield number, hinges
+            yield number, np.array([or_zero(ewma(delay(values, 1), life)) for life in half_lives])
+            if "day" in timeline.phases:
+                time_of_day = timeline.waves("day", 3)[:, places]
+                yield number, crossed(np.concatenate([values[None], hinges]), time_of_day)
+            if "week" in timeline.phases:
+                yield number, values * timeline.weekend[:, places]
+
+
+def _divisors(history: History, positive: np.ndarray) -> np.ndarray:
+    means = np.add.reduceat(history.regressors, history.starts) / history.lengths[:, None]
+    divisors = np.ones((history.schema.n_ids, len(positive)))
+    divisors[history.numbers] = np.where(positive & (means > 0), means, 1)
+    return divisors

@@ -1,0 +1,162 @@
+"""Columns that describe a time's place in its seasons and in the calendar."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from dateutil.easter import easter
+
+from skhess.series.calendar import Calendar
+
+_YEAR = 365.25
+_MOST_HARMONICS = 26
+_HARMONICS_BY_WEEKDAY = 12
+
+
+class Term(NamedTuple):
+    """Columns whose coefficients share a prior variance."""
+
+    #: The effect that they belong to.
+    effect: str
+    #: (columns, times)
+    columns: np.ndarray
+
+
+def fourier(phase: np.ndarray, harmonics: range) -> np.ndarray:
+    """Return a row of sines and one of cosines for each harmonic. A cycle's phase runs to 1."""
+    places, distinct = pd.factorize(phase)
+    angles = 2 * np.pi * np.array(harmonics)[:, None] * distinct
+    return np.take(np.vstack([np.sin(angles), np.cos(angles)]), places, axis=1)
+
+
+def octaves(n_harmonics: int) -> list[range]:
+    """Split harmonics into 1, 2, 3 to 4, 5 to 8, and so on."""
+    edges = [0, *(2**k for k in range(ceil(np.log2(n_harmonics)))), n_harmonics]
+    return [range(low + 1, high + 1) for low, high in pairwise(edges)]
+
+
+def crossed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Return the product of every pair of rows."""
+    return (left[:, None] * right).reshape(-1, *right.shape[1:])
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Consecutive positions of a calendar, and the seasons to describe them by.
+
+    A season as long as the calendar's day, week or year follows the local clock and date. Any
+    other counts steps.
+    """
+
+    calendar: Calendar
+    first: int
+    stop: int
+    seasons: list[float]
+
+    def __len__(self) -> int:
+        return self.stop - self.first
+
+    @cached_property
+    def times(self) -> pd.DatetimeIndex:
+        return self.calendar.local_times(np.arange(self.first, self.stop))
+
+    @cached_property
+    def days(self) -> np.ndarray:
+        """Each position's date, in days since 1970."""
+        return self.times.to_numpy().astype("datetime64[D]").astype(np.int64)
+
+    @cached_property
+    def phases(self) -> dict[str, tuple[float, np.ndarray]]:
+        """For each season, by name: its period in steps, and each position's phase."""
+        names = {period: name for name, period in self.calendar.cycles.items()}
+        phases = {}
+        for period in self.seasons:
+            name = names.get(round(period), f"season {period:g}")
+            phases[name] = period, self._phase(name, period)
+        return phases
+
+    def _phase(self, name: str, period: float) -> np.ndarray:
+        if name == "year" and period <= 12:
+            return (self.times.month.to_numpy() - 1) / 12
+        if name == "year":
+            return self.days % _YEAR / _YEAR
+        if name == "week":
+            return (self.days + 3) % 7 / 7  # 1970 began on a Thursday
+        if name in ("day", "hour"):
+            length = np.timedelta64(1, "D" if name == "day" else "h")
+            return (self.times.to_numpy() - np.datetime64(0, "D")) % length / length
+        return np.arange(self.first, self.stop) % period / period
+
+    def waves(self, name: str, n_harmonics: int) -> np.ndarray:
+        period, phase = self.phases[name]
+        return fourier(phase, range(1, min(n_harmonics, int(period // 2)) + 1))
+
+    @cached_property
+    def weekdays(self) -> np.ndarray:
+        return (self.phases["week"][1] == np.arange(7)[:, None] / 7) - 1 / 7
+
+    @property
+    def weekend(self) -> np.ndarray:
+        return self.weekdays[5:].sum(0, keepdims=True)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """Return the columns from which a linear model can build any fixed seasonal pattern."""
+        terms = []
+        for name, (period, phase) in self.phases.items():
+            if name == "week":
+                terms.append(Term(name, self.weekdays))
+            else:
+                bands = octaves(min(int(period // 2), _MOST_HARMONICS))
+                terms += [Term(name, fourier(phase, band)) for band in bands]
+        if "day" in self.phases and "week" in self.phases:
+            period, phase = self.phases["day"]
+            for band in octaves(min(int(period // 2), _HARMONICS_BY_WEEKDAY)):
+                waves = fourier(phase, band)
+                terms.append(Term("week", waves * self.weekend))
+                terms.append(Term("week", crossed(self.weekdays, waves)))
+        if "day" in self.phases and "year" in self.phases:
+            terms.append(Term("year", crossed(self.waves("year", 2), self.waves("day", 4))))
+        if "year" in self.phases and self.phases["year"][0] <= 12:
+            terms += self._trading_days()
+        return terms
+
+    def _trading_days(self) -> list[Term]:
+        """Return what makes a month or quarter differ from itself in other years."""
+        months = round(12 / self.phases["year"][0])
+        month = self.times.to_numpy().astype("datetime64[M]")
+        start = month - month.astype(np.int64) % months
+        start, stop = (each.astype("datetime64[D]") for each in (start, start + months))
+        counts = np.array([np.busday_count(start, stop, mask) for mask in np.eye(7, dtype=bool)])
+        weekdays = counts - counts.mean(0)
+        sunday = easter_days(self.times).astype("datetime64[D]")
+        holy_week = np.array(
+            [(start <= day) & (day < stop) for day in sunday - np.arange(7)[:, None]]
+        )
+        in_spring = month.astype(np.int64) % 12 // months
+        usual = np.select([in_spring == 2 // months, in_spring == 3 // months], [0.33, 0.67])
+        return [
+            Term("special days", weekdays[:5].sum(0, keepdims=True)),
+            Term("special days", weekdays),
+            Term("special days", holy_week.mean(0, keepdims=True) - usual),
+        ]
+
+    @cached_property
+    def summary(self) -> dict[str, np.ndarray]:
+        """Return a few named columns, for a network."""
+        columns: dict[str, np.ndarray] = {}
+        for name in self.phases:
+            rows = self.weekdays if name == "week" else self.waves(name, 3 if name == "day" else 2)
+            columns |= {f"{name} {k + 1}": row for k, row in enumerate(rows)}
+        return columns
+
+
+def easter_days(times: pd.DatetimeIndex) -> np.ndarray:
+    """Return Easter Sunday of each time's year, in days since 1970."""
+    places, years = pd.factorize(times.year)
+    sundays = np.array([easter(int(year)) for year in years.to_numpy().clip(1, 9999)], "M8[D]")
+    return sundays.astype(np.int64)[places]
