@@ -184,21 +184,17 @@ def _fit_chunk(
     coefficients = ridge.damped(factor.reshape(X.shape[:2]))[..., 0]
     if on_residuals:
         errors = y[..., 0] - (X @ coefficients[..., :-1, None])[..., 0] - coefficients[..., -1:]
-        latest = present & (back < counts[:, None] / 4)
-        coefficients[..., -1] *= _share_of_drift_left(
-            coefficients[..., -1], errors, latest[:, None]
-        )
+        drift, latest = coefficients[..., -1], present & (back < counts[:, None] / 4)
+        # A drift is cut as far as the latest errors show that it has slowed.
+        bias = ratio((errors * latest[:, None]).sum(-1), latest.sum(-1, keepdims=True))
+        bias *= _evidence(bias, errors - bias[..., None], latest[:, None])
+        drift *= (1 + ratio(bias * drift, drift**2)).clip(0, 1)
     coefficients[..., :-1] *= units[:, :, 0]
     levels = np.stack([level.min((2, 3)), level.max((2, 3))], -1)
     return coefficients, levels, present.sum(1) >= _FEWEST_WINDOWS
 
 
-def _share_of_drift_left(drift: np.ndarray, errors: np.ndarray, latest: np.ndarray) -> np.ndarray:
-    """Cut a drift as far as the latest errors clearly show that it has slowed."""
-    count = latest.sum(-1)
-    bias, squares = (
-        ratio((errors * latest).sum(-1), count),
-        ratio((errors**2 * latest).sum(-1), count),
-    )
-    evidence = ratio(count * bias**2, count * bias**2 + 4 * (squares - bias**2))
-    return (1 + evidence * ratio(bias * drift, drift**2)).clip(0, 1)
+def _evidence(mean: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return t² / (t² + 4), for a mean with these errors in the marked rows."""
+    signal = (rows.sum(-1) * mean) ** 2
+    return ratio(signal, signal + 4 * (errors**2 * rows).sum(-1))

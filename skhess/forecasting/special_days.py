@@ -24,7 +24,7 @@ _FIRST_SLOTS = dict(zip(_KINDS, np.cumsum([0, *_KINDS.values()]), strict=False))
 N_SLOTS = sum(_KINDS.values()) + 1
 #: An effect is kept as far as its squared t-statistic exceeds this.
 _EVIDENCE, _EVIDENCE_FOR_FEASTS = 8, 3
-#: Days that are special in much of the world, so that one sight of them counts: the New Year,
+#: Days that are special in much of the world, so that one sight counts for half: the New Year,
 #: the first of May, Christmas week, and Maundy Thursday to Easter Monday.
 _FEASTS = np.isin(
     np.arange(N_SLOTS),
@@ -99,7 +99,8 @@ def _share_kept(
     signal = ratio(total**2, count)
     variance = (np.maximum(squares - signal, 0) + 2 * noise**2) / (count + 1)
     evidence = np.where(_FEASTS, _EVIDENCE_FOR_FEASTS, _EVIDENCE)
-    kept = ratio(signal - evidence * variance, signal).clip(0, 1) * ((count > 1) | _FEASTS)
+    kept = ratio(signal - evidence * variance, signal).clip(0, 1)
+    kept *= np.where(count > 1, 1, _FEASTS / 2)
     kept[:, -1] = 0
     return kept
 

@@ -20,11 +20,11 @@ _MOST_OF = 0.9
 def find_cycles(history: History, known: list[float]) -> list[float]:
     """Return the strongest cycle that is not known, and a shorter one that makes up most of it."""
     lines = _whitened_lines(history)
-    if lines.shape[1] < 8 or not lines.any():
+    if lines.shape[1] < 8 or not (lines := _without_harmonics(lines, known)).any():
         return []
     (pattern, pattern_share), (sine, sine_share) = _repeating_pattern(lines), _sine(lines)
     found = sine if sine_share > _MOST_OF * pattern_share else pattern
-    return [period for period in found if not _is_harmonic(period, known)]
+    return [period for period in found if not _is_near_whole(np.array(known) / period, 0.03).any()]
 
 
 def _whitened_lines(history: History) -> np.ndarray:
@@ -44,6 +44,14 @@ def _whitened_lines(history: History) -> np.ndarray:
     lines = lines.clip(-limit, limit)
     lines -= lines.mean(1, keepdims=True)
     return ratio(lines, lines.std(1, keepdims=True))
+
+
+def _without_harmonics(lines: np.ndarray, known: list[float]) -> np.ndarray:
+    """Take out the frequencies near those of known seasons, which a change in their shape leaves."""
+    spectrum, frequencies = np.fft.rfft(lines), np.fft.rfftfreq(lines.shape[1])
+    for period in known:
+        spectrum[:, _is_near_whole(frequencies * period, 0.06)] = 0
+    return np.fft.irfft(spectrum, lines.shape[1])
 
 
 def _repeating_pattern(lines: np.ndarray) -> tuple[list[float], float]:
@@ -96,7 +104,5 @@ def _sine(lines: np.ndarray) -> tuple[list[float], float]:
     return [round(period) if slip < 0.1 else round(period, 2)], share
 
 
-def _is_harmonic(period: float, known: list[float]) -> bool:
-    """Tell whether a period is a known one, or about a whole fraction of one."""
-    counts = np.array(known) / period
-    return bool(np.any((np.abs(counts - counts.round()) < 0.03) & (counts > 0.5)))
+def _is_near_whole(counts: np.ndarray, tolerance: float) -> np.ndarray:
+    return (np.abs(counts - counts.round()) < tolerance) & (counts > 0.5)
