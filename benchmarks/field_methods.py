@@ -100,8 +100,8 @@ def no_structure():
     """Leave the seasons and regressors to the state and the networks."""
     fit = Structure.fit.__func__
 
-    def nothing_explained(cls, history, seasons):
-        structure, _ = fit(cls, history, seasons)
+    def nothing_explained(cls, history, *others):
+        structure, _ = fit(cls, history, *others)
         structure = replace(
             structure,
             coefficients=0 * structure.coefficients,

@@ -1,5 +1,6 @@
 """Forecast from past cutoffs as if the rest were still unknown."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
@@ -7,16 +8,16 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from skhess._utils.arguments import central_levels, flag, integer, optional_integer
+from skhess._utils.arguments import flag, integer, named_intervals, optional_integer
 from skhess._utils.parallel import run_tasks
 from skhess._utils.sampling import chunks
 from skhess.estimator.series_fitting import fit_histories, options_of
+from skhess.evaluation.baseline import naive_seasons
 from skhess.evaluation.report import Backtest, report
 from skhess.forecasting.model import ForecastModel, check_steps, require_room
 from skhess.forecasting.parts import SeriesChange
 from skhess.series.history import History, Origins
-from skhess.series.reading import read_history
-from skhess.series.seasons import find_seasons
+from skhess.series.tables import read_series
 
 _MOST_REFITS_AT_ONCE = 12
 _MOST_ROWS_AT_ONCE = 2_000_000
@@ -34,7 +35,11 @@ def backtest(
     horizon: int | None = None,
     exog: Any = None,
     past_exog: Any = None,
-    coverage: float | None = 0.9,
+    target: Any = None,
+    time: Any = None,
+    id: Any = None,
+    static: Any = None,
+    coverage: float | Sequence[float] | None = 0.9,
     season: int | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -45,7 +50,7 @@ def backtest(
     ----------
     forecaster : estimator
         An :class:`MLPForecaster`, a search, or any regressor. Copies of it are fitted.
-    y : Series, DataFrame or array-like
+    y : Series, DataFrame, array-like or table
         As for :meth:`MLPForecaster.fit_series`. A panel's series share their cutoffs.
     steps : int, optional
         How far to forecast from each cutoff; by default, `horizon` or 1.
@@ -60,12 +65,15 @@ def backtest(
     horizon : int, optional
         The steps to train for; by default, `steps`. For a model that is rolled forward, the steps
         that it predicts at once; by default, 1.
-    exog, past_exog : Series, DataFrame or array-like, optional
+    exog, past_exog : column names, Series, DataFrame or array-like, optional
         Regressors over all of y, known in advance or only afterwards.
-    coverage : float or None, default=0.9
-        The coverage of the intervals; None for no intervals.
+    target, time, id, static : column names, optional
+        For a long table, as in :meth:`MLPForecaster.fit_series`.
+    coverage : float, sequence of float or None, default=0.9
+        The coverage of the interval, or of several; None for none.
     season : int, optional
-        The period of the seasonal naive forecast and of MASE; by default the series' shortest.
+        The period of the seasonal naive forecast and of MASE. By default the forecast has the
+        season that served best before the first cutoff, and MASE the shortest.
     n_jobs : int, optional
         The joblib workers that share the refits.
     verbose : bool, default=False
@@ -81,15 +89,18 @@ def backtest(
     >>> from skhess import MLPForecaster, backtest
     >>> from skhess.datasets import load_sea_temperatures
     >>> forecasts, summary = backtest(MLPForecaster(random_state=0), load_sea_temperatures(), 3)
-    >>> len(forecasts), summary.columns.tolist()
-    (15, ['MAE', 'RMSE', 'MASE', 'coverage', 'hit_rate'])
+    >>> len(forecasts), summary["MASE"].idxmin()
+    (15, 'forecaster')
     """
     horizon = optional_integer("horizon", horizon)
     steps = check_steps((horizon or 1) if steps is None else steps)
     if horizon is None and not options_of(forecaster).recursive:
         horizon = steps
-    levels = None if coverage is None else central_levels(coverage)
-    history = read_history(y, exog, past_exog)
+    ends = named_intervals(coverage)
+    if ends and np.isscalar(coverage):
+        ends = dict(zip(["lower", "upper"], ends.values(), strict=True))
+    levels = np.array([0.5, *ends.values()]) if ends else None
+    history = read_series(y, exog, past_exog, target=target, time=time, id=id, static=static)
     cutoffs = _cutoffs(
         history, steps, integer("n_origins", n_origins), optional_integer("stride", stride)
     )
@@ -97,9 +108,8 @@ def backtest(
     replay = _Replay(
         forecaster, history, steps, horizon, optional_integer("window", window), levels
     )
-    season = optional_integer("season", season) or min(
-        find_seasons(replay.known_at(cutoffs[0])), default=1
-    )
+    season = optional_integer("season", season)
+    seasons = (season, season) if season else naive_seasons(replay.known_at(cutoffs[0]), steps)
 
     tasks = [[cutoffs]]
     if flag("refit", refit):
@@ -108,8 +118,7 @@ def backtest(
         tasks = [list(cutoffs[part, None]) for part in chunks(len(cutoffs), size)]
     unit = "fit" if flag("verbose", verbose) else None
     parts = [part for done in run_tasks(replay.run, tasks, n_jobs, unit) for part in done]
-    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return report(history, _origins_at(history, cutoffs), columns, season)
+    return report(history, _origins_at(history, cutoffs), np.concatenate(parts), ends, *seasons)
 
 
 def _cutoffs(history: History, steps: int, n_origins: int, stride: int | None) -> np.ndarray:
@@ -146,8 +155,8 @@ class _Replay:
     def known_at(self, cutoff: int) -> History:
         return self.history.between(cutoff - (self.window or 2**40), cutoff)
 
-    def run(self, served: list[np.ndarray]) -> list[dict[str, np.ndarray]]:
-        """For each array of cutoffs, fit at the first and forecast from all."""
+    def run(self, served: list[np.ndarray]) -> list[np.ndarray]:
+        """Fit at the first of each array of cutoffs, and give points and quantiles from all."""
         histories = [self.known_at(cutoffs[0]) for cutoffs in served]
         fits = fit_histories(
             self.forecaster, histories, self.horizon, intervals=self.levels is not None
@@ -159,11 +168,9 @@ class _Replay:
                 history = history.between(cutoffs[0] - self.window, history.ends)
             origins = _origins_at(history, cutoffs)
             model = _with_late_series(model, history, origins)
-            point, bounds = model.predict(history, origins, self.steps, self.levels)
-            columns = {"forecast": point}
-            if bounds is not None:
-                columns |= {"lower": bounds[..., 0], "upper": bounds[..., 1]}
-            results.append(columns)
+            point, quantiles = model.predict(history, origins, self.steps, self.levels)
+            values = point[..., None]
+            results.append(values if quantiles is None else np.concatenate([values, quantiles], -1))
         return results
 
 

@@ -12,6 +12,7 @@ from torch import nn
 from skhess._utils.shortcuts import has_shortcut
 from skhess.estimator.base import BaseForecaster
 from skhess.estimator.tabular import as_examples, check_rows, check_table
+from skhess.forecasting.explanation import step_inputs
 from skhess.forecasting.options import Options, check_options
 from skhess.forecasting.recursive import HeldOut
 from skhess.forecasting.window_member import Predict
@@ -50,6 +51,9 @@ class MLPForecaster(BaseForecaster):
     bounds : (low, high), None or "auto", default="auto"
         Limits of forecasts; either may be None. "auto" puts a floor of zero under a series that
         was never negative, and gives counts whole quantiles.
+    holidays : str, dates or mapping, default=None
+        A country code for the ``holidays`` package, such as "US" or "CA-QC"; dates; or a mapping
+        from dates to names. ``fit_series`` learns their effects, and those of the days around.
     hidden_layer_sizes : tuple of int or "auto", default="auto"
         The width of each hidden layer. "auto" is (100, 100) on windows and (128,) for the step
         networks.
@@ -134,6 +138,7 @@ class MLPForecaster(BaseForecaster):
         seasons: Sequence[float] | str = "auto",
         power: float | str = "auto",
         bounds: tuple[float | None, float | None] | str | None = "auto",
+        holidays: Any = None,
         hidden_layer_sizes: Sequence[int] | str = "auto",
         activation: str = "relu",
         fit_intercept: bool = True,
@@ -161,6 +166,7 @@ class MLPForecaster(BaseForecaster):
         self.seasons = seasons
         self.power = power
         self.bounds = bounds
+        self.holidays = holidays
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
         self.fit_intercept = fit_intercept
@@ -267,7 +273,10 @@ class MLPForecaster(BaseForecaster):
         DataFrame
             Indexed like the forecast. Series forecast jointly have a row each, in turn.
         """
-        return self._fitted_model().step_inputs(steps, exog)
+        model = self._fitted_model()
+        request = model.request(steps, exog)
+        index = request.labels().repeat(request.history.n_targets)
+        return pd.DataFrame(step_inputs(model, request), index)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_predictor")

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from skhess._utils.arguments import optional_integer
 from skhess.estimator.series_fitting import fit_histories
 from skhess.forecaster import MLPForecaster
+from skhess.forecasting.model import Forecasts
 from skhess.saving.state import restore, saved_state
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History
@@ -102,17 +103,17 @@ class SktimeMLPForecaster(BaseForecaster):
             return
         model = self._forecast_model
         history = extend_history(model.tail, y, self._if_used(X), None)
+        self._forecast_model = model.extended_to(history)
         first_new = locate(y.index, history.schema, "y").positions.min()
         new_keys, new_values = self._predict_in_sample(history, first_new)
         keys, newest = np.unique(np.append(new_keys, self._in_sample[0]), return_index=True)
         self._in_sample = keys, np.vstack([new_values, self._in_sample[1]])[newest]
-        self._forecast_model = model.moved_to(history)
 
     def _predict(self, fh: ForecastingHorizon, X: pd.DataFrame | None = None) -> pd.DataFrame:
         steps, places = self._locate(fh)
         values = np.full((*steps.shape, len(self._forecast_model.tail.schema.targets)), np.nan)
         if steps.max() > 0:
-            paths = self._forecast_model.ahead(steps.max(), self._if_used(X)).point
+            paths = self._ahead(steps.max(), X).point
             values = np.take_along_axis(paths, np.maximum(steps - 1, 0)[..., None], 1)
         values = values.reshape(steps.size, -1)
         if (past := steps.ravel() <= 0).any():
@@ -127,14 +128,17 @@ class SktimeMLPForecaster(BaseForecaster):
         steps, places = self._locate(fh)
         if steps.min() <= 0:
             raise NotImplementedError("Intervals are for steps after the end of every series.")
-        quantiles = self._forecast_model.ahead(
-            steps.max(), self._if_used(X), np.array(alpha)
-        ).quantiles
+        quantiles = self._ahead(steps.max(), X, np.array(alpha)).quantiles
         assert quantiles is not None
         values = np.take_along_axis(quantiles, steps[..., None, None] - 1, 1)
         return self._frame(
             values, places, pd.MultiIndex.from_product([self._get_varnames(), alpha])
         )
+
+    def _ahead(self, steps: int, X: Any, levels: np.ndarray | None = None) -> Forecasts:
+        """Forecast every series, as sktime expects, ended or not."""
+        model = self._forecast_model
+        return model.predict(*model.request(steps, self._if_used(X), model.tail.schema.ids), levels)
 
     def _locate(self, fh: ForecastingHorizon) -> tuple[np.ndarray, Places]:
         """Return the (series, horizon) steps from each series' last value, and their places."""

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
-from sklearn.metrics import make_scorer
+from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from helpers import panel, quick, seasonal
@@ -110,3 +110,44 @@ def test_hit_rate():
     assert make_scorer(hit_rate)(model, X, y) == np.mean(model.predict(X) * y > 0)
     last = X["y_lag1"]
     assert hit_rate_scorer(model, X, y) == np.mean((model.predict(X) - last) * (y - last) > 0)
+
+
+def test_several_coverages_and_the_planners_scores():
+    data = panel((120, 120), (1, 5))
+    result = backtest(quick(), data, 3, n_origins=4, coverage=[0.5, 0.9])
+    frame, scores = result.forecasts, result.summary.loc["forecaster"]
+    single = backtest(quick(), data, 3, n_origins=4, coverage=0.5)
+    np.testing.assert_array_equal(
+        frame[["lower_50", "upper_50"]], single.forecasts[["lower", "upper"]]
+    )
+    assert (
+        scores["coverage_50"]
+        == single.summary.loc["forecaster", "coverage"]
+        < scores["coverage_90"]
+    )
+    error = frame["forecast"] - frame["actual"]
+    assert scores["bias"] == pytest.approx(error.mean())
+    assert scores["WAPE"] == pytest.approx(error.abs().sum() / frame["actual"].sum())
+    for view, key in [(result.by_series, "series"), (result.by_step, "step")]:
+        np.testing.assert_allclose(view["RMSE"], (error**2).groupby(frame[key]).mean() ** 0.5)
+        naive = (frame["seasonal_naive"] - frame["actual"]).abs().groupby(frame[key]).mean()
+        np.testing.assert_allclose(view["seasonal_naive_MAE"], naive)
+
+
+def test_the_quantile_loss_is_twice_the_mean_pinball_loss():
+    frame, summary = backtest(quick(loss="absolute_error"), Y, 4, coverage=0.8)
+    levels = {"lower": 0.1, "forecast": 0.5, "upper": 0.9}
+    each = [mean_pinball_loss(frame["actual"], frame[name], alpha=a) for name, a in levels.items()]
+    assert summary.loc["forecaster", "quantile_loss"] == pytest.approx(2 * np.mean(each))
+
+
+@pytest.mark.parametrize(("weekend", "season"), [(5, 336), (0, 48)])
+def test_the_baseline_is_the_best_seasonal_naive(weekend, season):
+    y = seasonal(3000, period=48, freq="30min")
+    y += (
+        weekend * (y.index.day_of_week > 4)
+        + np.random.default_rng(0).normal(0, 0.03, 3000).cumsum()
+    )
+    result = backtest(Ridge(), y, 48, n_origins=1, coverage=None)
+    assert result.season == season
+    np.testing.assert_array_equal(result.forecasts["seasonal_naive"], y.shift(season)[-48:])

@@ -8,6 +8,7 @@ from helpers import mse, panel, plain, quick, seasonal
 from skhess import HessianSearchCV, backtest, hessian_traces, make_windows
 from skhess.plot import (
     BacktestDisplay,
+    ComponentsDisplay,
     ForecastDisplay,
     SearchDisplay,
     TracesDisplay,
@@ -89,3 +90,30 @@ def test_users_text_stays_text():
         ForecastDisplay.from_estimator(quick().fit_series(Y.rename(name)), 2).ax_.get_ylabel()
         == escaped
     )
+
+
+def test_components_get_a_panel_each_and_the_week_is_one_cycle():
+    y = seasonal(300, period=7, freq="D")
+    offer = pd.Series(
+        np.arange(330) % 11 == 0, pd.date_range(y.index[0], periods=330), name="$off$"
+    )
+    model = quick().fit_series(y + offer[:300], exog=offer)
+    axes, parts = (
+        ComponentsDisplay.from_estimator(model, 21, exog=offer).ax_,
+        model.explain(21, offer),
+    )
+    drawn = {ax.get_ylabel(): ax.lines[1].get_ydata() for ax in axes[1:]}
+    np.testing.assert_allclose(axes[0].lines[0].get_ydata(), model.forecast(21, offer))
+    np.testing.assert_allclose(drawn["week"], parts["week"].groupby(parts.index.day_of_week).mean())
+    np.testing.assert_allclose(drawn[r"\$off\$"], parts["$off$"])
+
+
+@pytest.mark.parametrize("title_first", [True, False])
+def test_a_title_does_not_collide_with_the_legend(title_first):
+    ax = plt.gca()
+    ax.set_title("A long title over a forecast" * title_first)
+    ForecastDisplay.from_estimator(quick().fit_series(Y), 5, ax=ax)
+    if not title_first:
+        ax.set_title("A long title over a forecast")
+    ax.figure.canvas.draw()
+    assert not ax.title.get_window_extent().overlaps(ax.get_legend().get_window_extent())

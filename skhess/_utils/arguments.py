@@ -57,3 +57,12 @@ def probabilities(name: str, values: Any) -> np.ndarray:
 def central_levels(coverage: Any) -> np.ndarray:
     """Return the levels of the two quantiles that bound an interval of this coverage."""
     return 0.5 + number("coverage", coverage, below=1, positive=True) * np.array([-0.5, 0.5])
+
+
+def named_intervals(coverage: Any) -> dict[str, float]:
+    """Return the levels of the ends of one or more intervals, under names such as lower_80."""
+    ends: dict[str, float] = {}
+    for each in [] if coverage is None else np.atleast_1d(coverage).tolist():
+        low, high = central_levels(each)
+        ends |= {f"lower_{100 * each:g}": low, f"upper_{100 * each:g}": high}
+    return ends

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from skhess._utils.arguments import central_levels, optional_integer, probabilities
+from skhess._utils.arguments import central_levels, named_intervals, optional_integer, probabilities
+from skhess.estimator.results import named_columns, point_forecast, tidy_table
 from skhess.estimator.series_fitting import fit_histories
+from skhess.estimator.summary import describe_fit
 from skhess.forecasting.box_cox import BoxCox
+from skhess.forecasting.explanation import components
 from skhess.forecasting.model import ForecastModel
 from skhess.saving.state import restore, saved_state
-from skhess.series.reading import read_history
+from skhess.series.tables import extend_series, read_series
 
 
 class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
@@ -27,53 +29,74 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     def predict(self, X: Any) -> np.ndarray: ...
 
     def fit_series(
-        self, y: Any, *, horizon: int | None = None, exog: Any = None, past_exog: Any = None
+        self,
+        y: Any,
+        *,
+        horizon: int | None = None,
+        exog: Any = None,
+        past_exog: Any = None,
+        target: Any = None,
+        time: Any = None,
+        id: Any = None,
+        static: Any = None,
     ) -> Self:
         """Fit series, and keep what forecasting needs.
 
         Parameters
         ----------
-        y : Series, DataFrame or array-like
-            One series; a frame of series to forecast jointly; or a panel, indexed by
-            (series, time).
+        y : Series, DataFrame, array-like or table
+            One series; a frame of series to forecast jointly; a panel, indexed by (series, time);
+            or, with `target`, a long table in pandas, polars or Arrow.
         horizon : int, optional
             The steps to train for; by default, chosen from the seasons. Farther steps work too.
             Under ``strategy="recursive"``, the steps to predict at once; by default, 1.
-        exog : Series, DataFrame or array-like, optional
+        exog : column names, Series, DataFrame or array-like, optional
             Regressors known in advance. Forecasts need their future values.
-        past_exog : Series, DataFrame or array-like, optional
+        past_exog : column names, Series, DataFrame or array-like, optional
             Regressors known only afterwards. Under ``strategy="recursive"``, forecasts then reach
             at most `horizon` steps.
+        target, time : str, optional
+            A long table's columns of values and of times. Columns that no argument names are
+            ignored.
+        id : str or list of str, optional
+            The columns that tell its series apart, if it has several.
+        static : column names or DataFrame, optional
+            Attributes that are constant within each series, such as a brand. A frame is indexed
+            by id. Rolled windows do not use them.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        history = read_history(y, exog, past_exog)
+        history = read_series(y, exog, past_exog, target=target, time=time, id=id, static=static)
         [(fitted, model)] = fit_histories(self, [history], optional_integer("horizon", horizon))
         return self._take_fit(fitted, _forecast_model=model)
 
-    def forecast(self, steps: int, exog: Any = None) -> pd.Series | pd.DataFrame:
+    def forecast(self, steps: int, exog: Any = None, *, series: Any = None) -> Any:
         """Forecast the mean or, under ``loss="absolute_error"``, the median.
 
         Parameters
         ----------
         steps : int
             How far ahead.
-        exog : Series, DataFrame or array-like, optional
+        exog : Series, DataFrame, table or array-like, optional
             The regressors at those steps, if the fit had any.
+        series : id or list of ids, optional
+            Which of a panel's series to forecast; by default, all.
 
         Returns
         -------
         Series or DataFrame
-            Indexed as the series would go on; a frame for series forecast jointly.
+            Indexed as the series would go on; a frame for series forecast jointly. After a long
+            table in polars or Arrow, this and the other results have id and time columns instead.
         """
-        return self._fitted_model().forecast(steps, exog)
+        model = self._fitted_model()
+        return point_forecast(model, model.request(steps, exog, series))
 
     def forecast_interval(
-        self, steps: int, coverage: float = 0.9, exog: Any = None
-    ) -> pd.DataFrame:
+        self, steps: int, coverage: float = 0.9, exog: Any = None, *, series: Any = None
+    ) -> Any:
         """Forecast a central interval, calibrated on held-out errors.
 
         Parameters
@@ -82,20 +105,26 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
             How far ahead.
         coverage : float, default=0.9
             The share of values that should fall inside.
-        exog : Series, DataFrame or array-like, optional
+        exog : Series, DataFrame, table or array-like, optional
             The regressors at those steps, if the fit had any.
+        series : id or list of ids, optional
+            Which of a panel's series to forecast; by default, all.
 
         Returns
         -------
         DataFrame
             The columns ``lower`` and ``upper``, under each series' name if forecast jointly.
         """
-        levels, names = central_levels(coverage), ["lower", "upper"]
-        return self._fitted_model().quantiles(steps, exog, levels, names)
+        return self._quantiles(steps, exog, series, central_levels(coverage), ["lower", "upper"])
 
     def forecast_quantiles(
-        self, steps: int, quantiles: Sequence[float] = (0.1, 0.5, 0.9), exog: Any = None
-    ) -> pd.DataFrame:
+        self,
+        steps: int,
+        quantiles: Sequence[float] = (0.1, 0.5, 0.9),
+        exog: Any = None,
+        *,
+        series: Any = None,
+    ) -> Any:
         """Forecast quantiles, which never cross, calibrated on held-out errors.
 
         Parameters
@@ -104,8 +133,10 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
             How far ahead.
         quantiles : sequence of float, default=(0.1, 0.5, 0.9)
             Levels between 0 and 1.
-        exog : Series, DataFrame or array-like, optional
+        exog : Series, DataFrame, table or array-like, optional
             The regressors at those steps, if the fit had any.
+        series : id or list of ids, optional
+            Which of a panel's series to forecast; by default, all.
 
         Returns
         -------
@@ -113,24 +144,99 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
             A column for each level, under each series' name if forecast jointly.
         """
         levels = probabilities("quantiles", quantiles)
-        return self._fitted_model().quantiles(steps, exog, levels, levels.tolist())
+        return self._quantiles(steps, exog, series, levels, levels.tolist())
 
-    def update(self, new_values: Any, exog: Any = None, past_exog: Any = None) -> Self:
+    def forecast_table(
+        self,
+        steps: int,
+        coverage: float | Sequence[float] | None = (0.8, 0.95),
+        exog: Any = None,
+        *,
+        series: Any = None,
+    ) -> Any:
+        """Return the forecast and its intervals as one table, ready to export.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        coverage : float, sequence of float or None, default=(0.8, 0.95)
+            The share of values that should fall inside each interval.
+        exog : Series, DataFrame, table or array-like, optional
+            The regressors at those steps, if the fit had any.
+        series : id or list of ids, optional
+            Which of a panel's series to forecast; by default, all.
+
+        Returns
+        -------
+        table
+            In the library of the fitted data: the id and time columns, ``forecast``, ``lower_80``,
+            ``upper_80`` and so on. Series forecast jointly are named in ``target``.
+        """
+        model, ends = self._fitted_model(), named_intervals(coverage)
+        request = model.request(steps, exog, series)
+        point, quantiles = model.predict(*request, np.array([*ends.values()]) if ends else None)
+        values = point[..., None]
+        if quantiles is not None:
+            values = np.concatenate([values, quantiles], axis=-1)
+        return tidy_table(request, values, ["forecast", *ends])
+
+    def explain(self, steps: int, exog: Any = None, *, series: Any = None) -> Any:
+        """Split the forecast into its components, in the units of the data.
+
+        Parameters
+        ----------
+        steps : int
+            How far ahead.
+        exog : Series, DataFrame, table or array-like, optional
+            The regressors at those steps, if the fit had any.
+        series : id or list of ids, optional
+            Which of a panel's series to forecast; by default, all.
+
+        Returns
+        -------
+        DataFrame
+            Indexed like the forecast, to which each row sums: ``level``, each season,
+            ``special days``, each known regressor, and ``network`` for all the rest.
+        """
+        model = self._fitted_model()
+        request = model.request(steps, exog, series)
+        parts = components(model, request)
+        return named_columns(request, np.stack(list(parts.values()), axis=-1), list(parts))
+
+    def summary(self) -> str:
+        """Describe what ``fit_series`` decided.
+
+        Returns
+        -------
+        str
+            Lines to print.
+        """
+        return describe_fit(self._fitted_model(), self.members_)
+
+    def update(
+        self, new_values: Any, exog: Any = None, past_exog: Any = None, *, static: Any = None
+    ) -> Self:
         """Move the origin of forecasts to the end of new values, without refitting.
 
         Parameters
         ----------
-        new_values : Series, DataFrame, array-like or float
-            Later values of the series. Any at times already known replace the old ones.
+        new_values : Series, DataFrame, table, array-like or float
+            Later values, or more rows of the long table. Any at times already known replace the
+            old ones. A panel may gain new series, which can be forecast at once.
         exog, past_exog : Series, DataFrame or array-like, optional
-            The regressors at those times, if the fit had any.
+            The regressors at those times, if the fit had any and the table does not hold them.
+        static : DataFrame, optional
+            Likewise, the attributes of new series.
 
         Returns
         -------
         self
             The estimator.
         """
-        self._forecast_model = self._fitted_model().updated(new_values, exog, past_exog)
+        model = self._fitted_model()
+        history = extend_series(model.tail, new_values, exog, past_exog, static)
+        self._forecast_model = model.extended_to(history)
         return self
 
     @property
@@ -187,6 +293,15 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
                 "or, after fit(X, y), use skhess.forecast(model, history, steps)."
             )
         return self._forecast_model
+
+    def _quantiles(
+        self, steps: int, exog: Any, series: Any, levels: np.ndarray, names: list[Any]
+    ) -> Any:
+        model = self._fitted_model()
+        request = model.request(steps, exog, series)
+        quantiles = model.predict(*request, levels).quantiles
+        assert quantiles is not None
+        return named_columns(request, quantiles, names)
 
     def _unfitted(self) -> Self:
         """Return an estimator with the very same parameters, to fit in this one's stead."""

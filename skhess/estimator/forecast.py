@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skhess.estimator.results import point_forecast
 from skhess.estimator.series_fitting import options_of
 from skhess.estimator.unwrapping import final_estimator
 from skhess.forecasting.bounds import Bounds
@@ -18,7 +19,7 @@ from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.recursive import rolled_model
 from skhess.forecasting.window_member import WindowMember, feature_names, first_step, predictor_for
 from skhess.series.columns import Encoding, as_frame
-from skhess.series.history import History
+from skhess.series.history import History, Origins
 from skhess.series.matching import (
     match_series,
     read_as_fitted,
@@ -28,6 +29,13 @@ from skhess.series.matching import (
 from skhess.series.reading import read_history
 from skhess.series.seasons import find_seasons
 from skhess.series.spec import WindowSpec
+from skhess.series.tables import as_indexed, as_table_was, read_table_again
+
+_WINDOWS_CHECKED = 50
+_NO_NAMES = (
+    "The model was fitted on columns with no names, and they are not just the lags of history, so "
+    "they cannot be rebuilt. Keep the names: fit it on the DataFrame from make_windows."
+)
 
 
 def forecast(
@@ -82,11 +90,12 @@ def forecast(
         moved, _ = for_history(model._forecast_model, history, exog, past_exog, whole=False)
         if asked is not None:
             moved = replace(moved, bounds=Bounds(*asked))
-        return moved.forecast(steps, exog)
+        return point_forecast(moved, moved.request(steps, exog))
     options = options_of(model)
     if asked is not None:
         options = replace(options, bounds=asked)
-    return _around(model, history, exog, past_exog, options).forecast(steps, exog)
+    rolled = _around(model, history, exog, past_exog, options)
+    return point_forecast(rolled, rolled.request(steps, exog))
 
 
 def for_history(
@@ -97,8 +106,14 @@ def for_history(
     Unless the `whole` of it is wanted, it is cut to what the model reads.
     """
     schema = model.tail.schema
-    targets = list(map(str, schema.targets))
+    targets, known = list(map(str, schema.targets)), None
+    if (table := read_table_again(y, schema, "history")) is not None:
+        y = table[schema.targets]
+        past_exog = table if past_exog is None and schema.past_exog.categories else past_exog
+        known = table if set(schema.exog.categories) <= set(map(str, table)) else None
     history = read_as_fitted(y, past_exog, targets, schema.past_exog, schema.exog)
+    if table is not None:
+        history = as_table_was(history, table, schema)
     history, sources = match_series(history, model.tail)
     if model.transforms:
         require_same_steps(history, model.tail)
@@ -106,7 +121,9 @@ def for_history(
     elif model.window_member is not None:
         _require_window(history, model.window_member.lags)
     if model.transforms or whole:
-        history = with_known_regressors(history, exog, model.tail, sources)
+        history = with_known_regressors(
+            history, [known, as_indexed(exog, schema)], model.tail, sources
+        )
     return model.for_series(SeriesChange.of(history, sources)).moved_to(history), history
 
 
@@ -118,6 +135,10 @@ def _around(regressor: Any, y: Any, exog: Any, past_exog: Any, options: Options)
     else:
         history, lags = _read_by_name(WindowSpec.parse(names), y, exog, past_exog)
     _require_window(history, lags)
+    if names is None:
+        _require_plausible(regressor, history, lags)
+    elif history.n_targets > 1:
+        _require_joint(regressor, history)
     horizon = _horizon(regressor, names, history, lags)
     needs_season = history.is_panel or (exog is not None and horizon > 1)
     seasons = find_seasons(history) if needs_season else []
@@ -133,16 +154,36 @@ def _require_window(history: History, lags: int) -> None:
         )
 
 
+def _require_plausible(regressor: Any, history: History, lags: int) -> None:
+    """Refuse a model that, fed lags alone, leaves the series at once: some column was no lag."""
+    rows = np.arange(len(history.values))[-_WINDOWS_CHECKED:] + 1
+    origins = Origins(history.origins(rows - 1).series, rows)
+    windows = history.before(history.targets, origins, lags)
+    found = predictor_for(regressor)(windows.reshape(len(rows), -1)).reshape(len(rows), -1)
+    jump = np.median(np.abs(found[:, : history.n_targets] - windows[..., -1]), axis=0)
+    usual = history.targets.std(0) + 0.01 * np.abs(history.targets).mean(0)
+    if ((jump > 5 * usual) & (usual > 0)).any():
+        raise ValueError(_NO_NAMES)
+
+
+def _require_joint(regressor: Any, history: History) -> None:
+    """A lone target is always called y, so names cannot tell what follows a y from a regressor."""
+    first, *others = map(str, history.schema.targets)
+    predictor = getattr(final_estimator(regressor), "_predictor", None)
+    if first == "y" and (predictor is None or predictor.scaler.n_windows != history.n_targets):
+        raise ValueError(
+            f"The model may read {others} as past regressors of y. If so, pass y alone as history "
+            "and them as past_exog=. If it forecasts them all, rename y and refit."
+        )
+
+
 def _read_by_position(regressor: Any, y: Any, exog: Any, past_exog: Any) -> tuple[History, int]:
     history = read_history(y)
     lags, rest = divmod(first_step(regressor).n_features_in_, history.n_targets)
     predictor = getattr(final_estimator(regressor), "_predictor", None)
     only_lags = not rest and (predictor is None or predictor.has_lags)
     if not only_lags or exog is not None or past_exog is not None:
-        raise ValueError(
-            "The model was fitted on columns with no names, and they are not just the lags of "
-            "history, so they cannot be rebuilt. Fit it on the DataFrame from make_windows."
-        )
+        raise ValueError(_NO_NAMES)
     return history, lags
 
 

@@ -22,7 +22,7 @@ from skhess.series.splits import cross_fit
 from skhess.series.windows import Windows, cut_windows
 
 #: Shared windows help panels whose series are about this long.
-_FEWEST_ROWS, _MOST_ROWS = 12, 200
+_FEWEST_ROWS, _MOST_ROWS = 12, 400
 _LONGEST_BLOCK = 24
 
 
@@ -38,6 +38,8 @@ def fit_histories(
 ) -> list[SeriesFit]:
     """Fit a copy of the regressor to each history."""
     options = options_of(regressor)
+    if options.recursive and options.holidays is not None:
+        raise ValueError('holidays needs strategy="auto". Pass them to rolled windows as exog.')
     if not options.recursive:
         return [_fit_direct(regressor, history, horizon, options) for history in histories]
     all_seasons = [_window_seasons(history, options) for history in histories]
@@ -77,12 +79,18 @@ def _fit_direct(
         block = min(horizon or 1, _LONGEST_BLOCK, max(length // 2, 1)) if history.is_panel else 1
         block = horizon or 1 if history.schema.past_exog.width else block
         windows = _windows_for(regressor, history.tail(LATEST_ROWS), seasons, block)
-        [window_fit] = _fit_members(regressor, [windows], True)
-        forecaster = final_estimator(window_fit.member.regressor)
+        # Across a panel's unlike series, the absolute error is the safer loss.
+        own_loss = asked or not history.is_panel
+        own = regressor if own_loss else clone(regressor).set_params(loss="absolute_error")
+        [window_fit] = _fit_members(own, [windows], True)
+        if asked:
+            forecaster = final_estimator(window_fit.member.regressor)
     settings = check_settings(vars(forecaster), automatic=STEP_DEFAULTS)
     model, fit = fit_direct(history, options_of(forecaster), settings, horizon, window_fit)
-    if window_fit is not None:
+    if window_fit is not None and asked:
         return SeriesFit(window_fit.member.regressor, model)
+    if window_fit is not None:
+        return SeriesFit(window_fit.member.regressor.set_params(loss=regressor.loss), model)
     return SeriesFit(regressor._with_step_networks(fit), model)
 
 

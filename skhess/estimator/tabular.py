@@ -9,6 +9,7 @@ from sklearn.utils.validation import validate_data
 
 from skhess.regressor.examples import Examples
 from skhess.series.inference import infer_spec
+from skhess.series.libraries import column_names
 from skhess.series.spec import WindowSpec
 
 _FLOATS = [np.float64, np.float32]
@@ -70,9 +71,9 @@ def as_examples(given: Any, X: np.ndarray, y: np.ndarray) -> Examples:
     """Describe the arrays that `check_table` made of the `given` X."""
     y = y.reshape(len(X), -1)
     named, panel = WindowSpec.nameless(X.shape[1], y.shape[1]), False
-    if isinstance(given, pd.DataFrame):
-        named = WindowSpec.parse(given.columns, named.outputs)
-        if named.series and given.index.nlevels > 1:
+    if (names := column_names(given)) is not None:
+        named = WindowSpec.parse(names, named.outputs)
+        if named.series and isinstance(given, pd.DataFrame) and given.index.nlevels > 1:
             panel = given.index.droplevel(-1).nunique() > 1
     times = row_times(given if named.series else X)
     order = np.argsort(times, kind="stable")
@@ -91,7 +92,7 @@ def target_horizon(X: Any, y: Any) -> int:
     """Return how many consecutive steps a row's targets cover, by their names or their values."""
     if np.ndim(y) == 1:
         return 1
-    if isinstance(y, pd.DataFrame) and (named := WindowSpec.parse([], y.columns).horizon) > 1:
+    if (named := WindowSpec.parse([], column_names(y) or ["y"]).horizon) > 1:
         return named
     values = np.asarray(X)
     if values.dtype.kind not in "fi" or values.ndim != 2:
@@ -101,7 +102,6 @@ def target_horizon(X: Any, y: Any) -> int:
 
 def latest_values(X: Any, y: Any) -> np.ndarray:
     """Return, for each of the (rows, outputs) of y, the last value of its series in the window."""
-    if not isinstance(X, pd.DataFrame):
+    if (names := column_names(X)) is None:
         return np.asarray(X)[:, -1:]
-    spec = WindowSpec.parse(X.columns, y.columns if isinstance(y, pd.DataFrame) else ["y"])
-    return X.iloc[:, spec.latest_columns()].to_numpy()
+    return np.asarray(X)[:, WindowSpec.parse(names, column_names(y) or ["y"]).latest_columns()]

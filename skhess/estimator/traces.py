@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import nn
 
@@ -21,6 +20,7 @@ from skhess.network.hardware import resolve_device
 from skhess.network.losses import SquaredError
 from skhess.regressor.export import StandardisedNetworks, sequential
 from skhess.regressor.predictor import Predictor
+from skhess.series.libraries import column_names
 from skhess.series.windows import cut_windows
 
 
@@ -177,8 +177,4 @@ def _predictor_traces(
 
 
 def _names(X: Any, count: int) -> tuple[str, ...]:
-    return (
-        tuple(map(str, X.columns))
-        if isinstance(X, pd.DataFrame)
-        else tuple(f"x{k}" for k in range(count))
-    )
+    return tuple(column_names(X) or (f"x{k}" for k in range(count)))

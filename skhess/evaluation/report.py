@@ -1,69 +1,105 @@
-"""The result of a backtest: every forecast beside what happened, and their summary."""
+"""The result of a backtest: every forecast beside what happened, and their summaries."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skhess.metrics import hit_rate
+from skhess.evaluation.baseline import naive_errors, naive_forecasts
 from skhess.series.history import History, Origins
 
 
-class Backtest(NamedTuple):
-    """What :func:`backtest` returns.
+@dataclass(frozen=True)
+class Backtest:
+    """What :func:`backtest` returns. It unpacks as ``forecasts, summary``.
+
+    After a long table in polars or Arrow these are in that library, with the index as a column.
 
     Attributes
     ----------
     forecasts : DataFrame
         A row for each forecast: ``series``, ``cutoff`` (the last time known), ``time``, ``step``,
         ``actual`` (NaN where blank), ``forecast``, ``lower``, ``upper`` and ``seasonal_naive``.
+        Given several coverages, the ends are ``lower_80``, ``upper_80`` and so on.
     summary : DataFrame
-        ``MAE``, ``RMSE``, ``MASE``, ``coverage`` and ``hit_rate``, for the forecaster and for the
-        seasonal naive forecast.
+        ``MAE``, ``RMSE``, ``MASE``, ``bias``, ``WAPE``, ``quantile_loss``, ``coverage`` and
+        ``hit_rate``, for the forecaster and for the seasonal naive forecast.
+    by_series, by_step : DataFrame
+        The forecaster's scores for each series, and at each step, with ``seasonal_naive_MAE``.
+    season : int
+        The period of the seasonal naive forecast.
 
     Examples
     --------
     >>> from sklearn.linear_model import Ridge
     >>> from skhess import backtest
     >>> from skhess.datasets import load_sunspots
-    >>> backtest(Ridge(), load_sunspots(), steps=3).summary.index.tolist()
-    ['forecaster', 'seasonal naive']
+    >>> result = backtest(Ridge(), load_sunspots(), steps=3)
+    >>> result.summary.index.tolist(), result.by_step.index.tolist()
+    (['forecaster', 'seasonal naive'], [1, 2, 3])
     """
 
-    forecasts: pd.DataFrame
-    summary: pd.DataFrame
+    forecasts: Any
+    summary: Any
+    by_series: Any
+    by_step: Any
+    season: int
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.forecasts, self.summary))
+
+    def __getitem__(self, place: int) -> Any:
+        return tuple(self)[place]
 
 
 def report(
-    history: History, origins: Origins, columns: dict[str, np.ndarray], season: int
+    history: History,
+    origins: Origins,
+    values: np.ndarray,
+    ends: dict[str, float],
+    season: int,
+    season_of_mase: int,
 ) -> Backtest:
-    """Tabulate `columns` of (origins, steps, targets): "forecast", and any bounds."""
-    schema, shape = history.schema, columns["forecast"].shape
-    steps = np.arange(shape[1])
-    last_season = history.before(history.targets, origins, season).mT
-    too_short = origins.rows - history.starts[origins.series] < season
-    columns = {
-        "actual": history.actuals_after(origins, steps + 1),
-        **columns,
-        "seasonal_naive": np.where(
-            too_short[:, None, None], last_season[:, -1:], last_season[:, steps % season]
-        ),
-    }
+    """Tabulate (origins, steps, targets, values): the point, and any median and `ends`."""
+    schema, steps = history.schema, np.arange(values.shape[1])
     inside = origins.rows[:, None] + steps < history.stops[origins.series, None]
-    origin, step, target = np.nonzero(np.broadcast_to(inside[..., None], shape))
-    first = history.positions(origins)[origin]
+    cells = origin, step, target = np.nonzero(np.broadcast_to(inside[..., None], values.shape[:3]))
+    first, values = history.positions(origins)[origin], values[cells]
     frame = pd.DataFrame(
         {
             "series": _series_names(history, history.numbers[origins.series][origin], target),
             "cutoff": schema.calendar.labels(first - 1),
             "time": schema.calendar.labels(first + step),
             "step": step + 1,
-            **{name: values[origin, step, target] for name, values in columns.items()},
+            "actual": history.actuals_after(origins, steps + 1)[cells],
+            "forecast": values[:, 0],
+            **dict(zip(ends, values[:, 2:].T, strict=True)),
+            "seasonal_naive": naive_forecasts(history, origins, len(steps), season)[cells],
         }
     )
-    scale = _naive_errors(history, origins, season)[origin, target]
-    return Backtest(frame, _summary(frame, scale, last_season[origin, -1, target]))
+    if frame["actual"].isna().all():
+        raise ValueError("Every value after the cutoffs is blank. Drop the series' blank end.")
+    scale = naive_errors(history, origins, season_of_mase)[origin, target]
+    previous = history.targets[origins.rows[origin] - 1, target]
+    ours, naive = (
+        _row_scores(frame, name, scale, previous) for name in ("forecast", "seasonal_naive")
+    )
+    ours = _with_interval_scores(ours, frame, values[:, 1:], ends)
+    naive["quantile_loss"] = naive["MAE"]  # all its quantiles are the same
+
+    means = pd.DataFrame([ours.mean(), naive.mean()], ["forecaster", "seasonal naive"])
+    ours["seasonal_naive_MAE"] = naive["MAE"]
+    views = [_scores(ours.groupby(frame[key], sort=False).mean()) for key in ("series", "step")]
+    tables = [_scores(means), *views]
+    if schema.library is None or not schema.long_table:
+        return Backtest(frame, tables[0], tables[1], tables[2], season)
+    library = schema.library.with_aliases(schema.index_names, ["series"], ["cutoff", "time"])
+    summary, by_series, by_step = (
+        library.convert(table.reset_index(names=table.index.name or "method")) for table in tables
+    )
+    return Backtest(library.convert(frame), summary, by_series, by_step, season)
 
 
 def _series_names(
@@ -79,39 +115,37 @@ def _series_names(
     return ids if len(names) == 1 else list(zip(ids, names[targets], strict=True))
 
 
-def _naive_errors(history: History, origins: Origins, season: int) -> np.ndarray:
-    """Return the seasonal naive forecast's mean absolute error up to each origin: MASE's scale."""
-    counted = np.zeros(len(history.values), dtype=bool)
-    counted[season:] = history.observed[season:] & history.observed[:-season]
-    errors = np.abs(history.targets - np.roll(history.targets, season, axis=0))
-    scales = np.full((len(origins.rows), errors.shape[1]), np.nan)
-    firsts = history.starts[origins.series] + season
-    enough = firsts < origins.rows
-    if enough.any():  # one running sum would lose a small series after a large one
-        bounds = np.column_stack([firsts, origins.rows])[enough].ravel()
-        totals = np.add.reduceat(errors * counted[:, None], bounds)[::2]
-        counts = np.add.reduceat(counted.astype(int), bounds)[::2, None]
-        scales[enough] = np.where(totals > 0, totals / np.maximum(counts, 1), np.nan)
-    return scales
-
-
-def _summary(frame: pd.DataFrame, scale: np.ndarray, previous: np.ndarray) -> pd.DataFrame:
-    known = frame["actual"].notna().to_numpy()
-    if not known.any():
-        raise ValueError("Every value after the cutoffs is blank. Drop the series' blank end.")
-    frame, scale, previous = frame[known], scale[known], previous[known]
-    rows = {}
-    for name, column in [("forecaster", "forecast"), ("seasonal naive", "seasonal_naive")]:
-        errors = (frame["actual"] - frame[column]).abs()
-        rows[name] = {
-            "MAE": errors.mean(),
-            "RMSE": (errors**2).mean() ** 0.5,
-            "MASE": (errors / scale).mean(),
-            "coverage": np.nan,
-            "hit_rate": hit_rate(frame["actual"], frame[column], previous=previous),
+def _row_scores(
+    frame: pd.DataFrame, column: str, scale: np.ndarray, previous: np.ndarray
+) -> pd.DataFrame:
+    """Return what is averaged for each score; NaN in rows that do not count."""
+    error, move = frame[column] - frame["actual"], frame["actual"] - previous
+    hits = np.sign(move) == np.sign(frame[column] - previous)
+    return pd.DataFrame(
+        {
+            "MAE": error.abs(),
+            "RMSE": error**2,
+            "MASE": error.abs() / scale,
+            "bias": error,
+            "WAPE": frame["actual"].abs(),
+            "hit_rate": hits.astype(float).where(move.abs() > 0),
         }
-    if "lower" in frame:
-        rows["forecaster"]["coverage"] = (
-            frame["actual"].between(frame["lower"], frame["upper"]).mean()
-        )
-    return pd.DataFrame.from_dict(rows, orient="index")
+    )
+
+
+def _with_interval_scores(
+    scores: pd.DataFrame, frame: pd.DataFrame, quantiles: np.ndarray, ends: dict[str, float]
+) -> pd.DataFrame:
+    actual, found = frame["actual"], {"quantile_loss": np.nan, "coverage": np.nan}
+    if ends:
+        levels, misses = np.array([0.5, *ends.values()]), actual.to_numpy()[:, None] - quantiles
+        found = {"quantile_loss": 2 * np.maximum(levels * misses, (levels - 1) * misses).mean(1)}
+    for lower, upper in zip(list(ends)[::2], list(ends)[1::2], strict=True):
+        covered = actual.between(frame[lower], frame[upper]).astype(float)
+        found[lower.replace("lower", "coverage")] = covered.where(actual.notna())
+    return scores.drop(columns="hit_rate").assign(**found, hit_rate=scores["hit_rate"])
+
+
+def _scores(means: pd.DataFrame) -> pd.DataFrame:
+    sizes = means["WAPE"].where(means["WAPE"] > 0)
+    return means.assign(RMSE=means["RMSE"] ** 0.5, WAPE=means["MAE"] / sizes)

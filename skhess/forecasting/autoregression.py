@@ -195,6 +195,6 @@ def _fit_chunk(
 
 
 def _evidence(mean: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return t² / (t² + 4), for a mean with these errors in the marked rows."""
+    """Return t² / (t² + 12), for a mean with these errors in the marked rows."""
     signal = (rows.sum(-1) * mean) ** 2
-    return ratio(signal, signal + 4 * (errors**2 * rows).sum(-1))
+    return ratio(signal, signal + 12 * (errors**2 * rows).sum(-1))

@@ -16,7 +16,8 @@ from skhess.series.history import History, Origins
 _SHIFT = 0.05
 #: Past this many times a series' largest value the transform is linear, so nothing explodes.
 _TOP = 2
-#: The power takes out this share of the spread's growth. All of it would overrate low values.
+#: The power takes out this share of the spread's growth. It takes all only where that is
+#: beyond doubt, since too low a power overrates low values.
 _STRENGTH = 0.8
 
 
@@ -105,7 +106,7 @@ def choose_power(history: History, season: int) -> float:
     The slope of log spread on log level is taken over blocks of a season, within each series.
     """
     width = season * -(-7 // season)
-    products = squares = 0.0
+    products = squares = spreads = 0.0
     for grid in grids(history):
         values = grid.observed()
         values = values[~(values < 0).any(1), : values.shape[1] // width * width]
@@ -121,7 +122,10 @@ def choose_power(history: History, season: int) -> float:
         level, spread = (or_zero(each - _mean(each, 1)[:, None]) for each in (level, spread))
         products += np.sum(level * spread)
         squares += np.sum(level**2)
-    return float(np.clip(1 - _STRENGTH * products / (squares + 1e-9), 0, 1))
+        spreads += np.sum(spread**2)
+    slope = products / (squares + 1e-9)
+    strength = _STRENGTH + (1 - _STRENGTH) * (slope * products / (spreads + 1e-9)) ** 4
+    return float(np.clip(1 - strength * slope, 0, 1))
 
 
 def _mean(values: np.ndarray, axis: int) -> np.ndarray:

@@ -24,6 +24,7 @@ from skhess.regressor.ensemble import Fit
 from skhess.series.cycles import find_cycles
 from skhess.series.filters import ratio
 from skhess.series.history import History, Origins
+from skhess.series.holidays import Holidays
 
 #: Only this many of a series' latest values are fitted.
 LATEST_ROWS = 2**16
@@ -132,13 +133,14 @@ def _candidate_seasons(history: History) -> list[float]:
 def _fit_transforms(history: History, options: Options) -> tuple[BoxCox, Structure, History]:
     """Fit the transforms, and again for as long as they leave a cycle over."""
     seasons = _candidate_seasons(history) if options.seasons is None else options.seasons
+    holidays = None if options.holidays is None else Holidays.of(options.holidays, history)
     for rounds_left in (2, 1, 0):
         power = options.power
         if power is None:
             power = choose_power(history, round(min(seasons, default=1)))
         box_cox = BoxCox.fit(history, power)
         transformed = box_cox.apply(history)
-        structure, residuals = Structure.fit(transformed, seasons)
+        structure, residuals = Structure.fit(transformed, seasons, holidays)
         if options.seasons is not None or not rounds_left:
             break
         # These still have their wild values, which may be the peaks of a long cycle.

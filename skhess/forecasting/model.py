@@ -13,11 +13,12 @@ from skhess._utils.sampling import chunks
 from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.parts import Distribution, Member, SeriesChange, Transform
-from skhess.forecasting.step_networks import StepNetworks
 from skhess.forecasting.untransformed import Untransformed
 from skhess.forecasting.window_member import WindowMember
 from skhess.series.history import History, Origins
-from skhess.series.reading import extend_history, read_future
+from skhess.series.reading import read_future, require_future
+from skhess.series.selection import chosen_series, without_ended
+from skhess.series.tables import as_indexed
 
 _STEPS_AT_ONCE, _VALUES_AT_ONCE = 2**14, 2**17
 
@@ -29,6 +30,19 @@ class Forecasts(NamedTuple):
     point: np.ndarray
     #: (origins, steps, targets, levels); None if no levels were asked for.
     quantiles: np.ndarray | None
+
+
+class Request(NamedTuple):
+    """Steps to forecast from origins, which have any future regressors after them."""
+
+    history: History
+    origins: Origins
+    steps: int
+
+    def labels(self) -> pd.Index:
+        history, origins, steps = self
+        positions = (history.positions(origins)[:, None] + np.arange(steps)).ravel()
+        return history.schema.index(np.repeat(history.numbers[origins.series], steps), positions)
 
 
 def check_steps(steps: int) -> int:
@@ -74,8 +88,12 @@ class ForecastModel:
         """Return the model that forecasts from the end of a history of the same series."""
         return replace(self, tail=history.tail(self.context))
 
-    def updated(self, new_values: Any, exog: Any, past_exog: Any) -> Self:
-        return self.moved_to(extend_history(self.tail, new_values, exog, past_exog))
+    def extended_to(self, history: History) -> Self:
+        """The same, for a history that may have further series after the known ones."""
+        numbers = np.arange(history.schema.n_ids)
+        sources = np.where(numbers < self.tail.schema.n_ids, numbers, -1)
+        model = self if sources[-1] >= 0 else self.for_series(SeriesChange.of(history, sources))
+        return model.moved_to(history)
 
     def for_series(self, change: SeriesChange) -> Self:
         """Return the model for other series. Shared parameters stay as they are."""
@@ -131,55 +149,22 @@ class ForecastModel:
         quantiles = invert(self.distribution.quantiles(paths, history, origins, levels))
         return Forecasts(point, np.where(are_counts, quantiles.round(), quantiles))
 
-    def ahead(self, steps: int, exog: Any, levels: np.ndarray | None = None) -> Forecasts:
-        """Forecast from the end of each series."""
-        return self.predict(*self._with_future(check_steps(steps), exog, levels), steps, levels)
-
-    def step_inputs(self, steps: int, exog: Any) -> pd.DataFrame:
-        networks = self.members.get("networks")
-        if not isinstance(networks, StepNetworks):
-            raise ValueError('The model has no step networks. Fit it with strategy="auto".')
-        history, origins = self._with_future(check_steps(steps), exog, None)
-        history, origins = history.around(origins, self.context, steps)
-        for transform in self.transforms:
-            history = transform.apply(history)
-        parts, every_step = [], np.tile(np.arange(1, steps + 1), (len(origins.rows), 1))
-        for index, rows in networks.inputs.rows(history, origins, every_step):
-            order = np.ravel_multi_index(index, (*every_step.shape, history.n_targets))
-            parts.append(pd.DataFrame(networks.inputs.columns(rows), order))
-        return pd.concat(parts).sort_index().set_axis(self._index(steps).repeat(history.n_targets))
-
-    def _with_future(
-        self, steps: int, exog: Any, levels: np.ndarray | None
-    ) -> tuple[History, Origins]:
-        """Return the tail with its future regressors, and the origins at its end."""
-        history = self.tail
-        require_room(history, len(history.lengths), steps, levels)
+    def request(self, steps: int, exog: Any, series: Any = None) -> Request:
+        """Return what it takes to forecast from the end of each series, or of some."""
+        steps, history = check_steps(steps), chosen_series(self.tail, series)
+        require_room(history, len(history.lengths), steps, None)
         if exog is None and not history.schema.exog.categories:
-            return history, history.latest
+            return Request(history, history.latest, steps)
         block = 1 if self.window_member is None else self.window_member.horizon
+        exog = as_indexed(exog, history.schema)
         future = read_future(history, exog, steps, block * ceil(steps / block))
+        if series is None:
+            history, future = without_ended(history, future, steps)
+        future = require_future(history, future, steps)
         history = history.with_future(future)
-        return history, Origins(history.latest.series, history.stops - future.shape[1])
-
-    def forecast(self, steps: int, exog: Any) -> pd.Series | pd.DataFrame:
-        targets = self.tail.schema.targets
-        values = self.ahead(steps, exog).point.reshape(-1, len(targets))
-        if len(targets) == 1:
-            return pd.Series(values[:, 0], self._index(steps), name=targets[0])
-        return pd.DataFrame(values, self._index(steps), pd.Index(targets))
-
-    def quantiles(
-        self, steps: int, exog: Any, levels: np.ndarray, names: list[Any]
-    ) -> pd.DataFrame:
-        targets, values = self.tail.schema.targets, self.ahead(steps, exog, levels).quantiles
-        assert values is not None
-        columns = names if len(targets) == 1 else pd.MultiIndex.from_product([targets, names])
-        return pd.DataFrame(values.reshape(-1, len(columns)), self._index(steps), columns)
-
-    def _index(self, steps: int) -> pd.Index:
-        positions = (self.tail.ends[:, None] + np.arange(steps)).ravel()
-        return self.tail.schema.index(np.repeat(self.tail.numbers, steps), positions)
+        return Request(
+            history, Origins(history.latest.series, history.stops - future.shape[1]), steps
+        )
 
 
 def _batches(history: History, origins: Origins, n_steps: int) -> list[np.ndarray]:

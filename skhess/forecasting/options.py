@@ -10,7 +10,7 @@ import numpy as np
 from skhess._utils.arguments import choice, flag, reject
 
 #: The parameters that `fit(X, y)` has no use for.
-SERIES_PARAMETERS = ("strategy", "seasons", "power", "bounds")
+SERIES_PARAMETERS = ("strategy", "seasons", "power", "bounds", "holidays")
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -22,6 +22,8 @@ class Options:
     seasons: list[float] | None = None
     power: float | None = None
     bounds: tuple[float, float] | None = None
+    #: As the user gave them; None for none.
+    holidays: Any = None
     #: Whether each series also gets a linear model of its own.
     autoregressions: bool = False
     #: Whether the point forecast is the median, and not the mean.
@@ -34,6 +36,7 @@ def check_options(given: Mapping[str, Any]) -> Options:
         seasons=_seasons(given["seasons"]),
         power=_power(given["power"]),
         bounds=check_bounds(given["bounds"]),
+        holidays=given["holidays"],
         autoregressions=flag("linear_skip", given["linear_skip"]),
         median=given["loss"] == "absolute_error",
     )

@@ -12,6 +12,7 @@ from skhess.series.filters import delay, fill_forward, or_zero, previous_median
 _SHARE_LEFT_OUT = 0.01
 _TIMES_THE_ORDINARY = 3
 _FEWEST_CHANGES = 10
+_STEPS_TO_LAST = 60
 
 
 def wild_thresholds(values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
@@ -35,8 +36,14 @@ def find_wild(residuals: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray
 
 
 def level_breaks(residuals: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """Return the running sum of the wild jumps that lasted, each from when it was believed."""
-    level = previous_median(residuals)
+    """Return the running sum of the wild jumps that lasted. This one looks ahead."""
+    level, breaks = previous_median(residuals), np.zeros_like(residuals)
     jumps = or_zero(level - delay(level, 1))
-    jumps[np.cumsum(np.isfinite(residuals), axis=1) <= 4] = 0  # the median has too few values
-    return np.cumsum(jumps * (np.abs(jumps) > thresholds[:, None]), axis=1)
+    for line, slot in np.argwhere(np.abs(jumps) > thresholds[:, None]):
+        before, after = (
+            np.median(or_zero(level[line, max(start, 0) : start + _STEPS_TO_LAST]))
+            for start in (slot - _STEPS_TO_LAST, slot)
+        )
+        if slot > 4 and 0.5 < (after - before) / jumps[line, slot] < 2:
+            breaks[line, slot] = jumps[line, slot]
+    return np.cumsum(breaks, axis=1)

@@ -36,6 +36,8 @@ class Regressors:
     extremes: np.ndarray
     #: Where each one's effect may bend.
     knots: list[np.ndarray]
+    #: Before standardising: 0 for a flag, and else the median.
+    typical: np.ndarray
 
     @classmethod
     def fit(cls, history: History) -> Self:
@@ -44,13 +46,19 @@ class Regressors:
         values = history.regressors / divisors[history.row_numbers]
         mean, deviation = values.mean(0), values.std(0)
         gain = ratio(deviation > _ROUNDING * np.abs(mean), deviation)
+        schema, sample = history.schema, values[evenly_spaced(len(values), 2**14)]
+        sources = [*schema.past_exog.sources, *schema.exog.sources]
+        is_flag = np.isin(sample, [0, 1]).all(0) & np.array(
+            [sources.count(name) == 1 for name in sources], dtype=bool
+        )
+        typical = np.where(is_flag & ~positive, 0, np.median(sample, axis=0))
         values = (values - mean) * gain
         extremes, knots = np.array([values.min(0), values.max(0)]), []
-        for column in values[evenly_spaced(len(values), 2**14)].T:
+        for column in ((sample - mean) * gain).T:
             inner = np.unique(np.quantile(column, _KNOT_LEVELS))
             bends = len(np.unique(column)) > _FEWEST_VALUES_TO_BEND
             knots.append(inner[bends & (column.min() < inner) & (inner < column.max())])
-        return cls(positive, divisors, mean, gain, extremes, knots)
+        return cls(positive, divisors, mean, gain, extremes, knots, typical)
 
     def update(self, change: SeriesChange) -> Self:
         divisors = change.carry(self.divisors, lambda new: _divisors(new, self.positive))
@@ -60,6 +68,11 @@ class Regressors:
         """Return (regressors, lines, slots)."""
         values = grid.history.regressors[grid.filled_rows] / self.divisors[grid.key[0], None]
         return np.moveaxis((values - self.mean) * self.gain, -1, 0)
+
+    def typical_history(self, history: History) -> History:
+        """Return the history with every regressor held at its typical value."""
+        held = self.typical * self.divisors[history.row_numbers]
+        return replace(history, values=np.hstack([history.targets, held]))
 
     def known_terms(
         self, grid: Grid, timeline: Timeline, places: np.ndarray

@@ -22,10 +22,10 @@ class Reach:
 
     @classmethod
     def choose(cls, history: History, seasons: list[float], horizon: int | None) -> Self:
-        """Reach the longest season, as far as a third of the series."""
+        """Reach as far as a third of the series."""
         length = int(history.lengths.max())
         periods = [round(period) for period in seasons if period <= _FARTHEST_UNASKED]
-        farthest = min(max([_USUAL_HORIZON, *periods]), max(length // 3, 2))
+        farthest = min(_FARTHEST_UNASKED, max(length // 3, 2))
         if horizon is None:
             horizon = min(max(_USUAL_HORIZON, min(periods, default=1)), farthest)
             return cls(horizon, farthest, far_share=0.3)

@@ -24,7 +24,7 @@ _FIRST_SLOTS = dict(zip(_KINDS, np.cumsum([0, *_KINDS.values()]), strict=False))
 N_SLOTS = sum(_KINDS.values()) + 1
 #: An effect is kept as far as its squared t-statistic exceeds this.
 _EVIDENCE, _EVIDENCE_FOR_FEASTS = 8, 3
-#: Days that are special in much of the world, so that one sight counts for half: the New Year,
+#: Days that are special in much of the world, so that one sight of them counts: the New Year,
 #: the first of May, Christmas week, and Maundy Thursday to Easter Monday.
 _FEASTS = np.isin(
     np.arange(N_SLOTS),
@@ -56,11 +56,13 @@ def day_slots(days: np.ndarray) -> np.ndarray:
     )
 
 
-def special_effects(tables: np.ndarray, timeline: Timeline, places: np.ndarray) -> np.ndarray:
-    """Look up the (lines, slots) places of a timeline in each line's table."""
-    first = timeline.days[0]
-    slots = day_slots(np.arange(first, timeline.days[-1] + 1))
-    return np.take_along_axis(tables[:, slots].sum(1), timeline.days[places] - first, 1)
+def special_effects(
+    tables: np.ndarray, key: tuple[np.ndarray, np.ndarray], days: np.ndarray
+) -> np.ndarray:
+    """Look days up in (ids, targets, slots) tables. The key's arrays broadcast against them."""
+    first = days.min()
+    all_slots = day_slots(np.arange(first, days.max() + 1))
+    return np.sum([tables[(*key, slots[days - first])] for slots in all_slots], axis=0)
 
 
 def fit_special_days(
@@ -99,8 +101,7 @@ def _share_kept(
     signal = ratio(total**2, count)
     variance = (np.maximum(squares - signal, 0) + 2 * noise**2) / (count + 1)
     evidence = np.where(_FEASTS, _EVIDENCE_FOR_FEASTS, _EVIDENCE)
-    kept = ratio(signal - evidence * variance, signal).clip(0, 1)
-    kept *= np.where(count > 1, 1, _FEASTS / 2)
+    kept = ratio(signal - evidence * variance, signal).clip(0, 1) * ((count > 1) | _FEASTS)
     kept[:, -1] = 0
     return kept
 

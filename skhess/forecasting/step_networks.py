@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from skhess._utils.sampling import chunks
+from skhess.forecasting.attributes import Attributes
 from skhess.forecasting.combination import interpolation
 from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.regressors import Regressors
@@ -18,6 +19,7 @@ from skhess.series.features import Timeline
 from skhess.series.filters import or_zero, ratio
 from skhess.series.grid import grids
 from skhess.series.history import History, Origins
+from skhess.series.holidays import Holidays
 
 LEVELS = (0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975, 0.99)
 _ROWS_AT_ONCE = 2**14
@@ -31,7 +33,9 @@ class StepInputs:
 
     filters: Filters
     regressors: Regressors
+    attributes: Attributes
     seasons: list[float]
+    holidays: Holidays | None
     #: Steps, from 1 to the farthest trained for.
     knots: np.ndarray
     #: The baseline's mean error at each knot, over the series' scale.
@@ -42,7 +46,7 @@ class StepInputs:
     ) -> Iterator[tuple[tuple[np.ndarray, ...], Rows]]:
         """Yield rows for (origins, steps) steps, with their index in (origins, steps, targets)."""
         span = int(history.firsts.min()), int(history.ends.max())
-        timeline = Timeline(history.schema.calendar, *span, self.seasons)
+        timeline = Timeline(history.schema.calendar, *span, self.seasons, self.holidays)
         for grid in grids(history):
             origin, line = grid.lines_of(origins.series)
             if not len(origin):
@@ -54,7 +58,16 @@ class StepInputs:
                 targets = rows + steps[origin[pair], step] - 1
                 targets = np.minimum(targets, history.stops[origins.series[origin[pair]]] - 1)
                 index = origin[pair], step, grid.targets[line[pair]]
-                yield index, RowReader(state, line[pair], rows, targets).read()
+                found = RowReader(state, line[pair], rows, targets).read()
+                found.conditions.update(self.attributes.columns(grid.key[0][line[pair]]))
+                yield index, found
+
+    def table(self, history: History, origins: Origins, n_steps: int) -> Rows:
+        """Return the rows of all steps, in order of origin, step and target."""
+        steps = np.tile(np.arange(1, n_steps + 1), (len(origins.rows), 1))
+        indexes, parts = zip(*self.rows(history, origins, steps), strict=True)
+        places = [np.ravel_multi_index(each, (*steps.shape, history.n_targets)) for each in indexes]
+        return Rows.join(parts).take(np.argsort(np.concatenate(places)))
 
     def unit(self, rows: Rows) -> np.ndarray:
         """Return the size of the baseline's error."""
@@ -92,7 +105,9 @@ class StepNetworks:
 
     def update(self, change: SeriesChange) -> Self:
         regressors = self.inputs.regressors.update(change)
-        return replace(self, inputs=replace(self.inputs, regressors=regressors))
+        attributes = self.inputs.attributes.update(change)
+        inputs = replace(self.inputs, regressors=regressors, attributes=attributes)
+        return replace(self, inputs=inputs)
 
     def paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
         shape = len(origins.rows), len(steps)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import t as student_t
 
+from skhess.forecasting.attributes import Attributes
 from skhess.forecasting.box_cox import BoxCox
 from skhess.forecasting.combination import interpolation
 from skhess.forecasting.sampling import Reach, draw_pairs
@@ -33,8 +34,8 @@ STEP_DEFAULTS = {
     "input_noise": 0.3,
 }
 #: The share of rows that are turned upside down. What is learned of a rise then holds for a fall,
-#: and a drift that the past happened to have is trusted less.
-_MIRRORED_SHARE = 0.3
+#: and a drift that the past happened to have is trusted less. Many series are better evidence.
+_MIRRORED_SHARE, _FEW_SERIES = 0.3, 10
 #: The errors' first quantiles are those of Student's t, as if this many values had shown them.
 _PRIOR_VALUES = 20
 #: Rows overlap, so a short series' held-out loss would go on falling as its values are memorised.
@@ -96,7 +97,13 @@ def fit_step_networks(
     filters = Filters.choose(history, structure.evident_seasons, has_floor=has_floor)
     knots = reach.knots()
     inputs = StepInputs(
-        filters, structure.regressors, structure.evident_seasons, knots, np.ones(len(knots))
+        filters,
+        structure.regressors,
+        Attributes.fit(history),
+        structure.evident_seasons,
+        structure.holidays,
+        knots,
+        np.ones(len(knots)),
     )
     sample = draw_sample(inputs, history, reach, rng)
     inputs = replace(inputs, sizes=_sizes(sample.rows, sample.errors, knots))
@@ -113,7 +120,8 @@ def fit_step_networks(
     y = ratio(errors, unit)[chosen].clip(-1e3, 1e3)
     mean, deviation = X.mean(0), np.maximum(X.std(0), 0.5)
     symmetric = rows.conditions.get("zeros", 0 * unit)[chosen] < 0.1
-    sign = np.where(symmetric & (rng.random(len(y)) < _MIRRORED_SHARE), -1, 1)
+    share = _MIRRORED_SHARE / max(1, len(history.lengths) / _FEW_SERIES)
+    sign = np.where(symmetric & (rng.random(len(y)) < share), -1, 1)
     X[:, : len(rows.changes)] *= sign[:, None]
     X = (X - mean) / deviation
 

@@ -12,10 +12,11 @@ from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.regression import Design, Noise, Regression
 from skhess.forecasting.regressors import Regressors
 from skhess.forecasting.special_days import N_SLOTS, fit_special_days, special_effects
-from skhess.series.features import Timeline
-from skhess.series.filters import fill_forward
+from skhess.series.features import SPECIAL_DAYS, Timeline
+from skhess.series.filters import fill_forward, or_zero, ratio
 from skhess.series.grid import Grid, grids
 from skhess.series.history import History, Origins
+from skhess.series.holidays import Holidays
 
 _DESIGN_CELLS = 2**15
 _CELLS_FOR_PRIOR = 2**16
@@ -24,6 +25,10 @@ _CELLS_FOR_PRIOR = 2**16
 _SHARE_OF_CORRELATION = 0.8
 #: A season is evident if it explains this many noise variances, and one more for each series.
 _EVIDENCE = 8
+#: Below this share of a series' usual level, the dips of its special days shrink in proportion.
+_COLLAPSED = 0.8
+LEVEL, NETWORK = "level", "network"
+_OWN_NAMES = {LEVEL, NETWORK, SPECIAL_DAYS, "hour", "day", "week", "year"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Structure:
     seasons: list[float]
     #: Those of them that the data bear out.
     evident_seasons: list[float]
+    holidays: Holidays | None
     regressors: Regressors
     noise: Noise
     #: None where there are no columns.
@@ -43,15 +49,19 @@ class Structure:
     special_days: np.ndarray
     #: (ids, targets): the jump beyond which a value is wild.
     thresholds: np.ndarray
+    #: (ids, targets): the mean residual; 0 for a series with negative values.
+    levels: np.ndarray
 
     @classmethod
-    def fit(cls, history: History, seasons: list[float]) -> tuple[Self, History]:
+    def fit(
+        cls, history: History, seasons: list[float], holidays: Holidays | None
+    ) -> tuple[Self, History]:
         """Also return the transformed history, with each block's values from the other blocks."""
         longest = max(seasons, default=8)
         is_year = round(longest) == history.schema.calendar.cycles.get("year")
         noise = Noise(max(2, longest / 6 if is_year else longest), correlation=0.5)
         empty = np.empty(0)
-        structure = cls(seasons, [], Regressors.fit(history), noise, None, empty, empty, empty)
+        structure = cls(seasons, [], holidays, Regressors.fit(history), noise, None, *[empty] * 4)
         structure = structure._with_prior(history.sample(_CELLS_FOR_PRIOR))
         structure, explained = structure._fit_series(history)
         return structure, structure._subtract(history, explained)
@@ -64,26 +74,65 @@ class Structure:
             coefficients=change.carry(self.coefficients, lambda _: fitted().coefficients),
             special_days=change.carry(self.special_days, lambda _: fitted().special_days),
             thresholds=change.carry(self.thresholds, lambda _: fitted().thresholds),
+            levels=change.carry(self.levels, lambda _: fitted().levels),
         )
 
     def apply(self, history: History) -> History:
         timeline, explained = self.timeline(history), np.zeros_like(history.targets)
         for grid in grids(history, _DESIGN_CELLS):
             values = self._design(grid, timeline).times(self.coefficients[grid.key])
-            if self.special_days.size:
-                places = _places(grid, timeline)
-                values += special_effects(self.special_days[grid.key], timeline, places)
-            grid.put(explained, values)
+            grid.put(explained, values + self._special_effects(grid, timeline))
         return self._subtract(history, explained)
 
     def invert(
         self, paths: np.ndarray, history: History, origins: Origins, steps: np.ndarray
     ) -> np.ndarray:
-        return paths + history.explained[origins.rows_at(steps), :, None]
+        restored = paths + history.explained[origins.rows_at(steps), :, None]
+        numbers = history.numbers[origins.series]
+        if not self.special_days[np.unique(numbers)].any():
+            return restored
+        # After a collapse, a special day's full dip would take a series through zero.
+        positions = history.positions(origins)[:, None] + steps - 1
+        first, calendar = positions.min(), history.schema.calendar
+        days = Timeline(calendar, first, positions.max() + 1, []).days[positions - first]
+        key = numbers[:, None, None], np.arange(history.n_targets)
+        dips = np.minimum(special_effects(self.special_days, key, days[..., None]), 0)
+        usual = _COLLAPSED * self.levels[numbers][:, None, :, None]
+        return restored - dips[..., None] * ratio(usual - paths, usual).clip(0, 1)
+
+    def components(self, history: History) -> dict[str, np.ndarray]:
+        """Split what `apply` subtracts into (rows, targets) effects, by name.
+
+        Regressors count from their typical values. What is left is under LEVEL.
+        """
+        timeline, typical = self.timeline(history), self.regressors.typical_history(history)
+        seasons = [name for name, (n, _) in timeline.phases.items() if n in self.evident_seasons]
+        regressors = list(dict.fromkeys(regressor_effects(history)))
+        names = [LEVEL, *seasons, SPECIAL_DAYS, *regressors]
+        parts = {name: np.zeros_like(history.targets) for name in names}
+        for grid in grids(history, _DESIGN_CELLS):
+            design, coefficients = self._design(grid, timeline), self.coefficients[grid.key]
+            reference = self._design(replace(grid, history=typical), timeline)
+            effects = np.repeat(design.effects, design.sizes)
+            found = {name: design.times(coefficients * (effects == name)) for name in names}
+            for name in regressors:
+                found[name] -= reference.times(coefficients * (effects == name))
+            found[LEVEL] = design.times(coefficients) - sum(found.values())
+            found[SPECIAL_DAYS] += self._special_effects(grid, timeline)
+            for name, values in found.items():
+                grid.put(parts[name], values)
+        return parts
 
     def timeline(self, history: History) -> Timeline:
         span = int(history.firsts.min()), int(history.ends.max())
-        return Timeline(history.schema.calendar, *span, self.seasons)
+        return Timeline(history.schema.calendar, *span, self.seasons, self.holidays)
+
+    def _special_effects(self, grid: Grid, timeline: Timeline) -> np.ndarray | float:
+        if not self.special_days.size:
+            return 0.0
+        numbers, targets = grid.key
+        days = timeline.days[_places(grid, timeline)]
+        return special_effects(self.special_days, (numbers[:, None], targets[:, None]), days)
 
     def _subtract(self, history: History, explained: np.ndarray) -> History:
         residuals = history.targets - explained
@@ -94,7 +143,7 @@ class Structure:
         return replace(history.with_targets(residuals), removed=explained)
 
     def _design(self, grid: Grid, timeline: Timeline) -> Design:
-        places, names = _places(grid, timeline), grid.history.schema.exog.sources
+        places, names = _places(grid, timeline), regressor_effects(grid.history)
         whole = len(places) == 1 and np.array_equal(places[0], np.arange(len(timeline)))
         terms = [
             (effect, columns[:, None] if whole else np.take(columns, places, axis=1))
@@ -154,6 +203,7 @@ class Structure:
         has_days = history.schema.calendar.step_days <= 1 and bool(self.seasons)
         coefficients = np.zeros((*shape, n_columns))
         special_days, thresholds = np.zeros((*shape, N_SLOTS * has_days)), np.full(shape, np.inf)
+        levels = np.zeros(shape)
         for grid in grids(history, _DESIGN_CELLS):
             values = grid.observed()
             fitted = np.zeros_like(values)
@@ -167,11 +217,23 @@ class Structure:
                 )
                 fitted += effects
             thresholds[grid.key] = wild_thresholds(values, values - fitted)
+            level = ratio(or_zero(values - fitted).sum(1), grid.seen.sum(1))
+            levels[grid.key] = np.where((values < 0).any(1), 0, level)
             grid.put(explained, fitted)
         fitted_self = replace(
-            self, coefficients=coefficients, special_days=special_days, thresholds=thresholds
+            self,
+            coefficients=coefficients,
+            special_days=special_days,
+            thresholds=thresholds,
+            levels=levels,
         )
         return fitted_self, explained
+
+
+def regressor_effects(history: History) -> list[str]:
+    """Name the effect of each known regressor's columns."""
+    names = history.schema.exog.sources
+    return [f"{name} (regressor)" if name in _OWN_NAMES else name for name in names]
 
 
 def _places(grid: Grid, timeline: Timeline) -> np.ndarray:

@@ -7,11 +7,13 @@ except ModuleNotFoundError as error:
         'skhess.plot needs matplotlib. Install it with: pip install matplotlib (the "plot" extra).'
     ) from error
 
+from skhess.plot.components import ComponentsDisplay
 from skhess.plot.curvature import SearchDisplay, TracesDisplay, TrainingDisplay
 from skhess.plot.forecasts import BacktestDisplay, ForecastDisplay
 
 __all__ = [
     "BacktestDisplay",
+    "ComponentsDisplay",
     "ForecastDisplay",
     "SearchDisplay",
     "TracesDisplay",

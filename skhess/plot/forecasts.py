@@ -6,10 +6,28 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skhess._utils.arguments import central_levels, reject
 from skhess.backtest import backtest
 from skhess.evaluation.report import Backtest
+from skhess.forecasting.model import ForecastModel, Request
 from skhess.plot.canvas import BLUE, GREY, INK, Display, finish_time_axis, times
+from skhess.series.libraries import to_pandas
 from skhess.series.reading import read_history
+from skhess.series.tables import read_table_again
+
+
+def one_series(model: ForecastModel, steps: int, exog: Any, series: Any) -> tuple[Request, int]:
+    """Return the request for the series to draw, and which of its targets that is."""
+    schema, target = model.tail.schema, 0
+    joint = len(schema.targets) > 1
+    if series is None and (joint or schema.n_ids > 1):
+        raise ValueError("The model forecasts several series. Choose one with series=.")
+    if joint:
+        series, name = (None, series) if schema.ids is None else series
+        if name not in schema.targets:
+            reject("series", name, f"one of {schema.targets}")
+        target = schema.targets.index(name)
+    return model.request(steps, exog, None if series is None else [series]), target
 
 
 class ForecastDisplay(Display):
@@ -79,28 +97,27 @@ class ForecastDisplay(Display):
         ForecastDisplay
             The plotted display.
         """
-        forecast = estimator.forecast(steps, exog)
-        latest = estimator._fitted_model().tail.tail(max(4 * steps, 24))
-        history = latest if y is None else read_history(y)
-        joint = isinstance(forecast, pd.DataFrame)
-
-        def pick(data: Any, by_column: bool) -> Any:
-            in_panel = data.index.nlevels > 1
-            if (in_panel or by_column) and series is None:
-                raise ValueError("The model forecasts several series. Choose one with series=.")
-            if in_panel and by_column and isinstance(series, tuple):
-                return data.loc[series[0]][series[1]]
-            return data.loc[series] if in_panel else data[series] if by_column else data
-
+        model = estimator._fitted_model()
+        request, target = one_series(model, steps, exog, series)
+        coverages = np.atleast_1d(coverage).tolist()
+        levels = np.ravel([central_levels(each) for each in coverages])
+        point, quantiles = model.predict(*request, levels if coverages else None)
+        index, name = request.labels().get_level_values(-1), model.tail.schema.targets[target]
         bands = {
-            level: pick(estimator.forecast_interval(steps, level, exog), joint)
-            for level in np.atleast_1d(coverage).tolist()
+            each: pd.DataFrame(
+                quantiles[0, :, target, 2 * k : 2 * k + 2], index, ["lower", "upper"]
+            )
+            for k, each in enumerate(coverages)
         }
+        history = model.tail.tail(max(4 * steps, 24))
+        if y is not None:
+            table = read_table_again(y, history.schema, "y")
+            history = read_history(y if table is None else table[history.schema.targets])
         observed = history.to_frame()
-        observed = (
-            pick(observed, True) if observed.shape[1] > 1 else pick(observed.iloc[:, 0], False)
-        )
-        return cls(pick(forecast, joint), bands, observed).plot(ax)
+        observed = observed[name] if observed.shape[1] > 1 else observed.iloc[:, 0]
+        if observed.index.nlevels > 1:
+            observed = observed.loc[request.labels().droplevel(-1)[0]]
+        return cls(pd.Series(point[0, :, target], index, name=name), bands, observed).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure, and return the display."""
@@ -167,7 +184,9 @@ class BacktestDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure, and return the display."""
-        frames = dict(list(self.result.forecasts.groupby("series", sort=False)))
+        forecasts = to_pandas(self.result.forecasts)
+        forecasts = self.result.forecasts if forecasts is None else forecasts
+        frames = dict(list(forecasts.groupby("series", sort=False)))
         name = next(iter(frames)) if self.series is None and len(frames) == 1 else self.series
         if name not in frames:
             raise ValueError(f"Choose a series with series=, such as {next(iter(frames))!r}.")
@@ -182,11 +201,10 @@ class BacktestDisplay(Display):
             ax.plot(
                 when, path["forecast"], ".-", markevery=[0], color=BLUE, label=f"{hide}forecast"
             )
-            if "lower" in path:
-                band = path["lower"], path["upper"]
-                ax.fill_between(
-                    when, *band, color=BLUE, alpha=0.2, linewidth=0, label=f"{hide}interval"
-                )
+            for rank, lower in enumerate(path.filter(like="lower")):
+                band = path[lower], path[lower.replace("lower", "upper")]
+                label = "_" * bool(number or rank) + "interval"
+                ax.fill_between(when, *band, color=BLUE, alpha=0.2, linewidth=0, label=label)
             ax.plot(when, path["seasonal_naive"], ":", color=GREY, label=f"{hide}seasonal naive")
         finish_time_axis(ax, when, name)
         return self

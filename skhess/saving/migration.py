@@ -21,7 +21,8 @@ def from_format_1(estimator: Any) -> None:
     """Rebuild, in place, an estimator whose attributes are those of format 1."""
     attributes = vars(estimator)
     if "linear_skip" in attributes:  # an MLPForecaster, which goes on forecasting as it did
-        attributes |= {"strategy": "recursive", "seasons": "auto", "power": "auto", "bounds": None}
+        attributes |= {"strategy": "recursive", "seasons": "auto", "power": "auto"}
+        attributes |= {"bounds": None, "holidays": None}
     outlook = attributes.pop("_outlook", None)
     if outlook is None:
         return

@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any
 
 from skhess.curvature.expected_error import Curvature
+from skhess.forecasting.attributes import Attributes
 from skhess.forecasting.autoregression import Autoregression
 from skhess.forecasting.bayes_ridge import Prior
 from skhess.forecasting.bounds import Bounds
@@ -29,13 +30,20 @@ from skhess.saving import labels, migration
 from skhess.series.calendar import Calendar
 from skhess.series.columns import Encoding
 from skhess.series.history import History, Schema
+from skhess.series.holidays import Holidays
+from skhess.series.libraries import Library
+from skhess.series.opening_hours import OpeningHours
 
 FORMAT = 2
 
 _RECORDS = {
     kind.__name__: kind
     for kind in (
+        Attributes,
         Autoregression,
+        Holidays,
+        Library,
+        OpeningHours,
         Bounds,
         BoxCox,
         Calendar,

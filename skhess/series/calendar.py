@@ -1,7 +1,6 @@
 """Regular calendars, which turn an index's labels into whole numbers of steps and back."""
 
-import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas import offsets
-from pandas.tseries.frequencies import to_offset
 
 from skhess._utils.limits import require_memory
+from skhess.series.opening_hours import OpeningHours
 
 #: The position of a label that is not on the calendar.
 OFF_CALENDAR = np.iinfo(np.int64).min
 
-_ISO_DATE = re.compile(r"\d{4}(-\d\d(-\d\d([T ]\d\d(:\d\d)*(\.\d+)? ?(Z|[+-]\d\d:?\d\d)?)?)?)?")
-_WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 _DAY = pd.Timedelta(days=1)
 
 
@@ -33,6 +30,10 @@ class Calendar:
     tz: Any = None
     #: Whether steps are even on the zone's clocks, as days are, and not in UTC, as hours are.
     wall_clock: bool = True
+    #: If given, only these times are steps.
+    hours: OpeningHours | None = None
+    #: A day that short months lack, such as the 30th. The anchor and step are then months' starts.
+    day: int | None = None
 
     @property
     def _origin(self) -> Any:
@@ -52,19 +53,31 @@ class Calendar:
         start = self._origin + first * self.step if first else self.anchor
         span: pd.Index
         if isinstance(start, pd.Timestamp):
-            span = pd.date_range(start, periods=count, freq=self.step, unit=self.anchor.unit)
+            span = self._timestamps(start, first, count)
             if self.tz is not None and self.wall_clock:
                 summer = np.ones(count, dtype=bool)
                 span = span.tz_localize(self.tz, ambiguous=summer, nonexistent="shift_forward")
             elif self.tz is not None:
                 span = span.tz_localize("UTC").tz_convert(self.tz)
         elif isinstance(start, pd.Period):
-            ordinals = self.anchor.ordinal + np.arange(first, first + count) * self.step
-            span = pd.PeriodIndex.from_ordinals(ordinals, freq=start.freq)
+            numbers = self.anchor.ordinal + np.arange(first, first + count) * self.step
+            span = pd.PeriodIndex.from_ordinals(numbers, freq=start.freq)
         else:
             span = pd.RangeIndex(start, start + count * self.step, self.step)
         whole = count == len(positions) and (np.diff(positions) == 1).all()
         return (span if whole else span[positions - first]).rename(self.name)
+
+    def _timestamps(self, start: pd.Timestamp, first: int, count: int) -> pd.DatetimeIndex:
+        if self.hours is not None:
+            number = self.hours.numbers(self.anchor.to_datetime64())[0]
+            times = self.hours.times(number + np.arange(first, first + count))
+            return pd.DatetimeIndex(times).as_unit(self.anchor.unit)
+        span = pd.date_range(start, periods=count, freq=self.step, unit=self.anchor.unit)
+        return span if self.day is None else span + self._days_into_month(span)
+
+    def _days_into_month(self, times: pd.DatetimeIndex) -> np.ndarray:
+        assert self.day is not None
+        return (np.minimum(times.days_in_month.to_numpy(), self.day) - 1).astype("timedelta64[D]")
 
     def label(self, position: int) -> str:
         return describe(self.labels(np.array([position]))[0])
@@ -77,10 +90,16 @@ class Calendar:
                 f"{_kind(self.anchor, self.tz)}. Index both alike."
             )
         if not isinstance(index, pd.DatetimeIndex):
-            distance = _ordinals(index) - getattr(self.anchor, "ordinal", self.anchor)
+            distance = ordinals(index) - getattr(self.anchor, "ordinal", self.anchor)
             return _whole_steps(distance, self.step)
         if self.tz is not None:
-            index = _naive(index.tz_convert(self.tz), self.wall_clock)
+            index = without_zone(index.tz_convert(self.tz), self.wall_clock)
+        if self.hours is not None:
+            numbers, are_open = self.hours.numbers(index.to_numpy())
+            number = self.hours.numbers(self.anchor.to_datetime64())[0]
+            return np.where(are_open, numbers - number, OFF_CALENDAR)
+        if self.day is not None:
+            index = index - self._days_into_month(index)
         origin = self._origin
         index = index.as_unit(origin.unit) if index.unit == "ns" else index
         first, last = min(index.min(), origin), max(index.max(), origin)
@@ -122,6 +141,8 @@ class Calendar:
         """The usual length of a step; infinite if the calendar has no dates."""
         if not self.is_dated:
             return np.inf
+        if self.hours is not None:
+            return pd.Timedelta(self.step) / _DAY
         return float(np.median(np.diff(self.local_times(np.arange(-12, 1))) / _DAY))
 
     @cached_property
@@ -129,12 +150,24 @@ class Calendar:
         """The steps in an "hour", "day", "week" and "year", as far as those are seasons."""
         days = self.step_days
         cycles = {"hour": 1 / 24 / days, "day": 1 / days, "week": 7 / days, "year": 365.25 / days}
-        if isinstance(self.step, offsets.BusinessDay) or getattr(self.anchor, "freqstr", "") == "B":
+        if self.hours is not None:
+            week = len(self.hours.seconds)
+            cycles = {"day": len(self.hours.times_of_day), "week": week, "year": week * 365.25 / 7}
+        elif (
+            isinstance(self.step, offsets.BusinessDay) or getattr(self.anchor, "freqstr", "") == "B"
+        ):
             week = len(set(self.local_times(np.arange(-12, 1)).day_of_week))
             cycles = {"week": week, "year": week * 365.25 / 7}
         elif days > 1 / 288:  # the hour is a cycle only for steps under five minutes
             del cycles["hour"]
         return {name: round(steps) for name, steps in cycles.items() if round(steps) > 1}
+
+    def share_of_day(self, times: pd.DatetimeIndex) -> np.ndarray:
+        """Return how much of the day, or of its opening hours, has passed at these local times."""
+        seconds = (times - times.normalize()).total_seconds().to_numpy()
+        if self.hours is None:
+            return seconds / 86_400
+        return np.searchsorted(self.hours.times_of_day, seconds) / len(self.hours.times_of_day)
 
     def clock_shifts(self, positions: np.ndarray) -> np.ndarray:
         """Return the steps by which the local clocks are ahead of those at the first position."""
@@ -147,104 +180,17 @@ def describe(label: Any) -> str:
     return str(label).removesuffix(" 00:00:00")
 
 
-def as_times(index: pd.Index, what: str) -> pd.Index:
-    """Return the index as timestamps, periods or integers, guessing nothing."""
-    if isinstance(index, pd.CategoricalIndex):
-        index = index.astype(index.categories.dtype)
-    if index.hasnans:
-        raise ValueError(f"{what} has no date in row {index.isna().argmax()}. Drop that row.")
-    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
-        return index
-    kind = index.inferred_type
-    if kind == "integer" or (kind == "floating" and not (index.to_numpy() % 1).any()):
-        return index.astype(np.int64)
-    if kind in ("date", "datetime", "datetime64"):
-        return pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None)
-    matches = [_ISO_DATE.fullmatch(label) if isinstance(label, str) else None for label in index]
-    if None in matches:
-        raise ValueError(
-            f"The index of {what} holds {index[matches.index(None)]!r}, which is no integer, date "
-            "or ISO date string. Parse the dates first, with pd.to_datetime(..., format=...), and "
-            "drop rows that are not data; day and month are never guessed."
-        )
-    return pd.to_datetime(index, format="ISO8601", utc=any(m and m[6] for m in matches))
-
-
-def infer_calendar(times: pd.Index, name: Hashable, what: str) -> tuple[Calendar, np.ndarray]:
-    """Find the calendar of sorted, distinct times, some perhaps absent, and their positions."""
-    for calendar in _candidates(times, name):
-        positions = calendar.positions(times, what)
-        steps = np.diff(positions)
-        # Dates written as integers, such as 202012, would pass for a series with long gaps.
-        sparse = isinstance(calendar.anchor, int) and steps.sum() > 3 * len(times)
-        if positions.min() > OFF_CALENDAR and 2 * (steps == 1).sum() >= len(steps) and not sparse:
-            return calendar, positions
-    first = ", ".join(describe(label) for label in times[:4])
-    raise ValueError(
-        f"The index of {what} has no regular step ({first}, ...). Resample it, as in "
-        'y.resample("D").mean(), or pass the values alone, as in y.to_numpy().'
-    )
-
-
-def _candidates(times: pd.Index, name: Hashable) -> Iterator[Calendar]:
-    if not isinstance(times, pd.DatetimeIndex):
-        anchor = times[-1] if isinstance(times, pd.PeriodIndex) else int(times[-1])
-        yield Calendar(
-            anchor, int(_usual(np.diff(_ordinals(times)))) if len(times) > 1 else 1, name
-        )
-        return
-    within_days = times.tz is not None and (times[1:] - times[:-1]).min() < 0.9 * _DAY
-    for wall_clock in [True] if times.tz is None else [not within_days, within_days]:
-        naive = _naive(times, wall_clock)
-        if naive is times or naive.is_unique:
-            for step in _steps(naive, times.freq):
-                yield Calendar(naive[-1], step, name, times.tz, wall_clock)
-
-
-def _steps(times: pd.DatetimeIndex, declared: Any) -> Iterator[Any]:
-    """Yield the steps worth trying, the likeliest first."""
-    known = declared or pd.DatetimeIndex(times, freq="infer").freq
-    if known is not None:
-        yield known
-    if len(times) < 2:
-        return
-    usual = pd.Timedelta(_usual(np.diff(times.to_numpy())))
-    if usual >= 26 * _DAY:
-        months = max(1, int(_usual(np.diff(times.year * 12 + times.month))))
-        kinds = (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.BMonthEnd)
-        yield from (kind(months) for kind in kinds if kind().is_on_offset(times[-1]))
-        yield pd.DateOffset(months=months)
-    open_days = np.unique(times.day_of_week)
-    if usual == _DAY and len(open_days) < 7 and times[-1] >= times[0] + 14 * _DAY:
-        weekmask = " ".join(_WEEKDAYS[open_days])
-        yield (
-            offsets.BDay()
-            if list(open_days) == [0, 1, 2, 3, 4]
-            else offsets.CDay(weekmask=weekmask)
-        )
-    if (usual / _DAY).is_integer():
-        yield offsets.Day(usual.days)
-    elif usual < _DAY:
-        yield to_offset(usual)
-
-
-def _usual(differences: np.ndarray) -> Any:
-    """Return the commonest value, if one makes up half of them; the least on a tie."""
-    middle = (len(differences) - 1) // 2
-    return np.partition(differences, middle)[middle]
-
-
 def _whole_steps(distance: np.ndarray, step: int) -> np.ndarray:
     steps = distance // step
     steps[steps * step != distance] = OFF_CALENDAR
     return steps
 
 
-def _ordinals(index: Any) -> np.ndarray:
+def ordinals(index: Any) -> np.ndarray:
     return index.asi8 if isinstance(index, pd.PeriodIndex) else index.to_numpy()
 
 
-def _naive(times: pd.DatetimeIndex, wall_clock: bool) -> pd.DatetimeIndex:
+def without_zone(times: pd.DatetimeIndex, wall_clock: bool) -> pd.DatetimeIndex:
     if times.tz is None:
         return times
     return times.tz_localize(None) if wall_clock else times.tz_convert(None)

@@ -8,13 +8,18 @@ import pandas as pd
 from pandas.api import types
 
 from skhess.series.calendar import describe
+from skhess.series.libraries import date_column, to_pandas
 
 _MOST_CATEGORIES = 500
 
 
 def as_frame(data: Any, what: str) -> pd.DataFrame:
     """Return a Series, frame, array or list as a frame that has rows and distinct columns."""
-    if isinstance(data, pd.Series):
+    if (converted := to_pandas(data)) is not None:
+        frame = converted.rename(columns={"": what})
+        if (dates := date_column(data)) is not None:
+            frame = frame.set_index(dates)
+    elif isinstance(data, pd.Series):
         frame = data.to_frame(what if data.name is None else data.name)
     elif isinstance(data, pd.DataFrame):
         frame = data
@@ -26,6 +31,11 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
             f"{what} must be a Series, a DataFrame, or an array of one or two dimensions; "
             f"got {type(data).__name__}."
         )
+    if _has_blank_labels(frame.index):  # as a file's empty lines give
+        frame = frame[
+            frame.index.to_frame().notna().any(axis=1).to_numpy()
+            | frame.notna().any(axis=1).to_numpy()
+        ]
     if frame.empty:
         raise ValueError(f"{what} is empty.")
     names = pd.Index(list(map(str, frame.columns)))
@@ -34,6 +44,23 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
             f"{what} has two columns named {names[names.duplicated()][0]!r}. Rename one."
         )
     return frame
+
+
+def _has_blank_labels(index: pd.Index) -> bool:
+    return (index.codes[-1] < 0).any() if isinstance(index, pd.MultiIndex) else index.hasnans
+
+
+def require_no_code_for_missing(values: np.ndarray, name: object, what: str) -> None:
+    """Refuse a column whose least value is plainly a code, such as -999."""
+    code = np.fmin.reduce(values)
+    if not code <= -9 or code % 1 or (count := int((values == code).sum())) < 3:
+        return
+    others = np.unique(values[values > code])
+    if len(others) > 10 and (others[0] >= 0 or others[0] - code > 2 * np.ptp(others)):
+        raise ValueError(
+            f"Column {name!r} of {what} holds {code:g} in {count:,} rows, far from all its other "
+            f"values. If that stands for missing, make it NaN, as in replace({code:g}, np.nan)."
+        )
 
 
 def numbers(column: pd.Series, what: str) -> np.ndarray:
@@ -51,7 +78,8 @@ def numbers(column: pd.Series, what: str) -> np.ndarray:
         raise ValueError(
             f"{what} holds {str(column.iloc[row])!r} at {describe(column.index[row])} in column "
             f"{column.name!r}, which is not a finite number. Correct it or make it blank "
-            "(read_csv has thousands=, decimal= and na_values=). Dates belong in the index."
+            "(read_csv has thousands=, decimal= and na_values=). Dates belong in the index; "
+            "for a long table, name its target=, time= and id= columns."
         )
     return values
 
@@ -64,7 +92,11 @@ class Encoding:
 
     @classmethod
     def learn(cls, frame: pd.DataFrame, what: str) -> "Encoding":
-        return cls({str(name): _categories(column, what) for name, column in frame.items()})
+        categories = {str(name): _categories(column, what) for name, column in frame.items()}
+        for name, column in frame.items():
+            if categories[str(name)] is None:
+                require_no_code_for_missing(numbers(column, what), name, what)
+        return cls(categories)
 
     @property
     def sources(self) -> list[str]:
@@ -91,7 +123,7 @@ class Encoding:
         return np.column_stack(parts)
 
 
-def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def labels_of(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Return codes, -1 for blanks, and their labels, in which 1 and 1.0 are the same."""
     codes, values = pd.factorize(column)
     texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values]
@@ -101,11 +133,15 @@ def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 def _categories(column: pd.Series, what: str) -> list[str] | None:
     is_text = types.is_object_dtype(column) or types.is_string_dtype(column)
-    if not is_text and not isinstance(column.dtype, pd.CategoricalDtype):
+    is_category = isinstance(column.dtype, pd.CategoricalDtype) or "dictionary" in str(column.dtype)
+    blank = column.isna()
+    if 2 * blank.sum() > len(column) and column.nunique() == 1:  # a flag that is blank when off
+        return ["", *labels_of(column)[1]]
+    if not is_text and not is_category:
         return None
-    levels = sorted(_labels(column)[1])
+    levels = sorted(labels_of(column)[1])
     numeric = pd.Series(levels, dtype=object).str.fullmatch(r"[-+?$]?[\d.,]*\d([eE][-+]?\d+)? ?%?")
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    if not is_category:
         if 2 * numeric.sum() > len(levels) or set(levels) <= {"True", "False"}:
             return None  # numbers with some text among them, which `numbers` will name
         if len(levels) > max(20, len(column) / 2):
@@ -118,11 +154,16 @@ def _categories(column: pd.Series, what: str) -> list[str] | None:
             f"Column {column.name!r} of {what} has {len(levels):,} categories, over the limit of "
             f"{_MOST_CATEGORIES}. Merge the rare ones."
         )
+    if levels and blank.any() and "" not in levels:  # as a holiday's name is on ordinary days
+        levels.insert(0, "")
     return levels or None
 
 
 def _one_hot(column: pd.Series, levels: list[str], what: str) -> np.ndarray:
-    codes, labels = _labels(column)
+    codes, labels = labels_of(column)
+    if "" in levels:
+        labels = labels if "" in labels else [*labels, ""]
+        codes = np.where(codes < 0, labels.index(""), codes)
     for code, label in enumerate(labels):
         if label not in levels:
             raise ValueError(

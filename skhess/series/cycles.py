@@ -20,11 +20,24 @@ _MOST_OF = 0.9
 def find_cycles(history: History, known: list[float]) -> list[float]:
     """Return the strongest cycle that is not known, and a shorter one that makes up most of it."""
     lines = _whitened_lines(history)
-    if lines.shape[1] < 8 or not (lines := _without_harmonics(lines, known)).any():
+    if lines.shape[1] < 8 or not lines.any():
         return []
     (pattern, pattern_share), (sine, sine_share) = _repeating_pattern(lines), _sine(lines)
-    found = sine if sine_share > _MOST_OF * pattern_share else pattern
+    if sine_share > _MOST_OF * pattern_share:
+        found = [period for period in sine if not _echoes(1 / period, known).any()]
+    else:
+        spectrum = np.fft.rfft(lines)
+        spectrum[:, _echoes(np.fft.rfftfreq(lines.shape[1]), known)] = 0
+        rest = np.fft.irfft(spectrum, lines.shape[1])
+        found = (
+            pattern if pattern and rest.any() and _explained_share(rest, round(pattern[-1])) else []
+        )
     return [period for period in found if not _is_near_whole(np.array(known) / period, 0.03).any()]
+
+
+def _echoes(frequencies: np.ndarray | float, known: list[float]) -> np.ndarray:
+    """Mark the frequencies that a change in the shape of a known season would leave."""
+    return np.asarray(_is_near_whole(np.multiply.outer(frequencies, known), 0.06).any(-1))
 
 
 def _whitened_lines(history: History) -> np.ndarray:
@@ -44,14 +57,6 @@ def _whitened_lines(history: History) -> np.ndarray:
     lines = lines.clip(-limit, limit)
     lines -= lines.mean(1, keepdims=True)
     return ratio(lines, lines.std(1, keepdims=True))
-
-
-def _without_harmonics(lines: np.ndarray, known: list[float]) -> np.ndarray:
-    """Take out the frequencies near those of known seasons, which a change in their shape leaves."""
-    spectrum, frequencies = np.fft.rfft(lines), np.fft.rfftfreq(lines.shape[1])
-    for period in known:
-        spectrum[:, _is_near_whole(frequencies * period, 0.06)] = 0
-    return np.fft.irfft(spectrum, lines.shape[1])
 
 
 def _repeating_pattern(lines: np.ndarray) -> tuple[list[float], float]:

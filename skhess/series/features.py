@@ -11,7 +11,9 @@ import pandas as pd
 from dateutil.easter import easter
 
 from skhess.series.calendar import Calendar
+from skhess.series.holidays import Holidays
 
+SPECIAL_DAYS = "special days"
 _YEAR = 365.25
 _MOST_HARMONICS = 26
 _HARMONICS_BY_WEEKDAY = 12
@@ -56,6 +58,7 @@ class Timeline:
     first: int
     stop: int
     seasons: list[float]
+    holidays: Holidays | None = None
 
     def __len__(self) -> int:
         return self.stop - self.first
@@ -86,9 +89,10 @@ class Timeline:
             return self.days % _YEAR / _YEAR
         if name == "week":
             return (self.days + 3) % 7 / 7  # 1970 began on a Thursday
-        if name in ("day", "hour"):
-            length = np.timedelta64(1, "D" if name == "day" else "h")
-            return (self.times.to_numpy() - np.datetime64(0, "D")) % length / length
+        if name == "day":
+            return self.calendar.share_of_day(self.times)
+        if name == "hour":
+            return (self.times - self.times.floor("h")).total_seconds().to_numpy() / 3600
         return np.arange(self.first, self.stop) % period / period
 
     def waves(self, name: str, n_harmonics: int) -> np.ndarray:
@@ -123,26 +127,64 @@ class Timeline:
             terms.append(Term("year", crossed(self.waves("year", 2), self.waves("day", 4))))
         if "year" in self.phases and self.phases["year"][0] <= 12:
             terms += self._trading_days()
-        return terms
+        return terms + self._holiday_terms()
+
+    @cached_property
+    def _periods(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first day of each step, and the day after its last, in days since 1970."""
+        days = self.calendar.step_days
+        if days < 26:
+            return self.days, self.days + ceil(days)
+        month, months = self.times.to_numpy().astype("datetime64[M]"), round(days * 12 / _YEAR)
+        start = month - month.astype(np.int64) % months
+        first, stop = (each.astype("M8[D]").astype(np.int64) for each in (start, start + months))
+        return first, stop
+
+    @cached_property
+    def _holiday_counts(self) -> dict[int, np.ndarray]:
+        """The (names, times) holidays, by how many days, weeks or months earlier they fall."""
+        if self.holidays is None or not self.holidays.days:
+            return {}
+        start, stop = self._periods
+        shifts = {lag: lag * (stop - start) for lag in range(-2, 3)}
+        return {lag: self.holidays.counts(start - by, stop - by) for lag, by in shifts.items()}
+
+    def _holiday_terms(self) -> list[Term]:
+        """Let all holidays share an effect, from which each departs as far as its days show."""
+        if not (named := self._holiday_counts):
+            return []
+        holiday = {
+            lag: np.minimum(counts.sum(0, keepdims=True), 1) for lag, counts in named.items()
+        }
+        ordinary = 1 - holiday[0]
+        around = ordinary * np.vstack([holiday[lag] for lag in (-2, -1, 1, 2)])
+        groups = [holiday[0], around, named[0], np.vstack([named[-1], named[1]])]
+        if "week" in self.phases:
+            weekday = self.weekdays > 0
+            bridge = ordinary * (weekday[0] * holiday[-1] + weekday[4] * holiday[1])
+            long_weekend = weekday[5:].sum(0) * ordinary * around.max(0)
+            groups += [holiday[0] * weekday[5:], np.vstack([bridge, long_weekend])]
+        if "day" in self.phases:
+            waves = self.waves("day", 4)
+            groups += [holiday[0] * waves, crossed(around[1:3], waves)]
+        return [Term(SPECIAL_DAYS, columns) for columns in groups]
 
     def _trading_days(self) -> list[Term]:
         """Return what makes a month or quarter differ from itself in other years."""
         months = round(12 / self.phases["year"][0])
-        month = self.times.to_numpy().astype("datetime64[M]")
-        start = month - month.astype(np.int64) % months
-        start, stop = (each.astype("datetime64[D]") for each in (start, start + months))
+        start, stop = (each.astype("datetime64[D]") for each in self._periods)
         counts = np.array([np.busday_count(start, stop, mask) for mask in np.eye(7, dtype=bool)])
         weekdays = counts - counts.mean(0)
         sunday = easter_days(self.times).astype("datetime64[D]")
         holy_week = np.array(
             [(start <= day) & (day < stop) for day in sunday - np.arange(7)[:, None]]
         )
-        in_spring = month.astype(np.int64) % 12 // months
+        in_spring = (self.times.month.to_numpy() - 1) // months
         usual = np.select([in_spring == 2 // months, in_spring == 3 // months], [0.33, 0.67])
         return [
-            Term("special days", weekdays[:5].sum(0, keepdims=True)),
-            Term("special days", weekdays),
-            Term("special days", holy_week.mean(0, keepdims=True) - usual),
+            Term(SPECIAL_DAYS, weekdays[:5].sum(0, keepdims=True)),
+            Term(SPECIAL_DAYS, weekdays),
+            Term(SPECIAL_DAYS, holy_week.mean(0, keepdims=True) - usual),
         ]
 
     @cached_property
@@ -152,6 +194,8 @@ class Timeline:
         for name in self.phases:
             rows = self.weekdays if name == "week" else self.waves(name, 3 if name == "day" else 2)
             columns |= {f"{name} {k + 1}": row for k, row in enumerate(rows)}
+        for lag, counts in self._holiday_counts.items():
+            columns[f"holiday {lag:+}"] = np.minimum(counts.sum(0), 1)
         return columns
 
 

@@ -4,17 +4,16 @@ Inputs carry the last known value forward, a filled value is never a target, and
 the count and the first date.
 """
 
-import inspect
-import traceback
-import warnings
-from itertools import takewhile
-
 import numpy as np
 
 from skhess._utils.limits import require_memory
+from skhess._utils.warning import warn
 from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History, Schema
 from skhess.series.indexing import Places
+
+#: The share of a series that may be dropped for coming before a regressor's first value.
+_MOST_ROWS_DROPPED = 0.1
 
 
 def fill_gaps(
@@ -43,28 +42,30 @@ def fill_gaps(
         return history
 
     source = np.maximum.accumulate(np.where(blank, -1, np.arange(len(grid))[:, None]))
+    _start_late_regressors(history, source)
     complete = source.min(1) >= np.repeat(history.starts, lengths)
     n_complete = np.add.reduceat(complete.astype(int), history.starts)
     if not n_complete.all():
         _refuse_blank(history, source, int(n_complete.argmin()))
     grid[:] = np.take_along_axis(grid, source, 0)
     gaps = history.origins(np.flatnonzero(blank.any(1)))
-    warnings.warn(
+    warn(
         f"{len(gaps.rows):,} of {len(grid):,} steps are blank or absent, the first at "
         f"{schema.place(gaps.series[0], history.positions(gaps)[0])}. As inputs they carry the "
-        "last known value forward; they are never targets.",
-        stacklevel=_callers_level(),
+        "last known value forward; they are never targets."
     )
     return history.between(ends - n_complete, ends)
 
 
-def _callers_level() -> int:
-    """Return the stacklevel of the first frame outside the package."""
-    modules = (
-        frame.f_globals.get("__name__", "")
-        for frame, _ in traceback.walk_stack(inspect.currentframe())
-    )
-    return len(list(takewhile(lambda name: name.startswith("skhess."), modules)))
+def _start_late_regressors(history: History, source: np.ndarray) -> None:
+    """Hold a regressor at its first value until it begins, if waiting would cost many rows."""
+    starts = np.repeat(history.starts, history.lengths)
+    for column in source.T[history.n_targets :]:
+        early = column < starts
+        n_early = np.add.reduceat(early.astype(int), history.starts)
+        late = (n_early > _MOST_ROWS_DROPPED * history.lengths) & (n_early < history.lengths)
+        held = early & np.repeat(late, history.lengths)
+        column[held] = np.repeat(history.starts + n_early, history.lengths)[held]
 
 
 def _refuse_blank(history: History, source: np.ndarray, series: int) -> None:

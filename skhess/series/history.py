@@ -1,9 +1,9 @@
 """Checked series as plain arrays: on a regular calendar, with gaps filled, laid end to end."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,11 @@ import pandas as pd
 from skhess._utils.sampling import evenly_spaced
 from skhess.series.calendar import Calendar
 from skhess.series.columns import Encoding
+from skhess.series.libraries import Library
 from skhess.series.spec import WindowSpec
+
+#: For each attribute, every id's number, category or None.
+Static = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Schema:
     exog: Encoding
     #: Whether y came with no index, so that regressors are matched by position.
     undated: bool
+    static: Static = field(default_factory=dict)
+    #: Whether the data came as one table, with named columns for the times and ids.
+    long_table: bool = False
+    #: None for pandas and for arrays.
+    library: Library | None = None
 
     @cached_property
     def n_lagged(self) -> int:
@@ -35,6 +44,11 @@ class Schema:
     @property
     def n_ids(self) -> int:
         return 1 if self.ids is None else len(self.ids)
+
+    @property
+    def index_names(self) -> list[Hashable]:
+        """The names of the ids and of the time, which may be None."""
+        return [*([] if self.ids is None else self.ids.names), self.calendar.name]
 
     def index(self, numbers: np.ndarray, positions: np.ndarray) -> pd.Index:
         """Return the index for these series' numbers and calendar positions."""

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from skhess.series.columns import Encoding, as_frame
 from skhess.series.filters import fill_forward
 from skhess.series.history import History
-from skhess.series.reading import read_history, read_known
+from skhess.series.libraries import column_names
+from skhess.series.reading import has_index, read_history, read_known
 
 
 def read_as_fitted(
@@ -17,14 +17,14 @@ def read_as_fitted(
 ) -> History:
     """Read targets in the order of a fit. The known regressors are left blank."""
     frame = as_frame(y, "history")
-    if isinstance(y, pd.DataFrame) and frame.shape[1] > 1:
-        labels = {str(label): label for label in y.columns}
+    if column_names(y) is not None and frame.shape[1] > 1:
+        labels = {str(label): label for label in frame.columns}
         if set(labels) != set(targets):
             raise ValueError(
                 f"history has the columns {list(labels)}, but the model forecasts {targets}. "
                 "Pass regressors as exog= or past_exog=."
             )
-        y = y[[labels[name] for name in targets]]
+        y = frame[[labels[name] for name in targets]]
     elif frame.shape[1] != len(targets):
         raise ValueError(
             f"history has {frame.shape[1]} columns, but the model forecasts {len(targets)} series."
@@ -78,14 +78,14 @@ def require_same_steps(history: History, fitted: History) -> None:
 
 
 def with_known_regressors(
-    history: History, exog: Any, fitted: History, sources: np.ndarray
+    history: History, tables: list[Any], fitted: History, sources: np.ndarray
 ) -> History:
-    """Fill in the known regressors: from `exog` where it has them, and else as in the fit."""
+    """Fill in the known regressors: from the last table that has them, or as in the fit."""
     if not history.schema.exog.width:
         return history
     twins = rows_in(fitted, history, sources)
     known = np.where(twins[:, None] >= 0, fitted.known[twins], np.nan)
-    if isinstance(exog, pd.Series | pd.DataFrame):
+    for exog in filter(has_index, tables):
         given = read_known(history, exog)
         known = np.where(np.isnan(given), known, given)
     lacking = history.origins(np.flatnonzero(np.isnan(known).any(1) & history.observed))

@@ -1,15 +1,18 @@
 """The one place where users' series are checked and become a History."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skhess._utils.warning import warn
 from skhess.series.calendar import OFF_CALENDAR, describe
-from skhess.series.columns import Encoding, as_frame, numbers
+from skhess.series.columns import Encoding, as_frame, numbers, require_no_code_for_missing
 from skhess.series.gaps import fill_gaps
 from skhess.series.history import History, Schema, ranges
-from skhess.series.indexing import Places, discover, locate
+from skhess.series.indexing import Places, discover, locate, with_new_ids
+from skhess.series.libraries import column_names, date_column
 
 NO_REGRESSORS = Encoding({})
 
@@ -22,19 +25,41 @@ def read_history(
     calendar, ids, places = discover(frame.index, "y")
     targets = [y.name] if isinstance(y, pd.Series) else list(frame.columns)
     encodings = [past_encoding or _learn(past_exog, "past_exog"), _learn(exog, "exog")]
-    schema = Schema(calendar, ids, targets, encodings[0], encodings[1], not _has_index(y))
-    return fill_gaps(schema, places, _values(schema, frame, places, exog, past_exog))
+    schema = Schema(calendar, ids, targets, encodings[0], encodings[1], not has_index(y))
+    values = _values(schema, frame, places, exog, past_exog)
+    for name, column in zip(frame.columns, values.T, strict=False):
+        require_no_code_for_missing(column, name, "y")
+    if (closed := places.positions == OFF_CALENDAR).any():
+        _leave_out_closed(schema, places, closed)
+        places, values = Places(*(part[~closed] for part in places)), values[~closed]
+    return fill_gaps(schema, places, values)
+
+
+def _leave_out_closed(schema: Schema, places: Places, closed: np.ndarray) -> None:
+    kept = np.bincount(places.numbers[~closed], minlength=schema.n_ids)
+    if schema.ids is not None and not kept.all():
+        raise ValueError(
+            f"Series {schema.ids.tolist()[kept.argmin()]!r} has rows only at times of the week "
+            "that are now closed. Drop it."
+        )
+    warn(
+        f"{closed.sum():,} old rows are at times of the week that have not occurred for over a "
+        "year. Those times count as closed, and the rows are left out."
+    )
 
 
 def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> History:
-    """Add new values. Those for times that are already known replace the old ones."""
+    """Add new values, and new series. Values at times already known replace the old ones."""
     schema, what = history.schema, "new_values"
-    frame = _targets_in_order(as_frame([y] if np.ndim(y) == 0 else y, what), schema, _has_index(y))
-    if _has_index(y) or schema.ids is not None:
-        new = _locate_targets(frame.index, history, what)
+    frame = _targets_in_order(
+        as_frame([y] if np.ndim(y) == 0 else y, what), schema, column_names(y) is not None
+    )
+    if has_index(y) or schema.ids is not None:
+        schema = with_new_ids(frame.index, schema, what)
+        new = _locate_targets(frame.index, replace(history, schema=schema), what)
     else:
         new = Places(np.zeros(len(frame), dtype=int), history.ends[0] + np.arange(len(frame)))
-    values = _values(schema, frame, new, exog, past_exog, undated=not _has_index(y))
+    values = _values(schema, frame, new, exog, past_exog, undated=not has_index(y))
     old = Places(
         np.repeat(history.numbers, history.lengths), ranges(history.firsts, history.lengths)
     )
@@ -45,12 +70,12 @@ def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> Histo
 
 
 def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarray:
-    """Return the (series, from `steps` to `most`, regressors) that follow each series' end."""
+    """Return the (series, `most` steps, regressors) after each series' end; NaN where not given."""
     schema, n_series = history.schema, len(history.lengths)
     _require_as_fitted(exog, schema.exog, "exog")
     frame = _named(exog, schema.exog, "exog")
     wanted = Places(np.repeat(history.numbers, most), ranges(history.ends, np.full(n_series, most)))
-    by_label = _has_index(exog) and not (schema.undated and steps <= len(frame) <= most)
+    by_label = has_index(exog) and not (schema.undated and steps <= len(frame) <= most)
     if by_label:
         rows = _rows_for(frame, schema, wanted, "exog").reshape(n_series, most)
     elif n_series == 1 and len(frame) <= most:
@@ -64,7 +89,12 @@ def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarra
     values = schema.exog.encode(frame.iloc[used[used >= 0]], "exog")
     if used[0] < 0:
         values = np.vstack([np.full(values.shape[1], np.nan), values])
-    future = values[rows_used.reshape(rows.shape)]
+    return values[rows_used.reshape(rows.shape)]
+
+
+def require_future(history: History, future: np.ndarray, steps: int) -> np.ndarray:
+    """Check that future regressors cover `steps`, and cut them where the first of them ends."""
+    schema = history.schema
     lacking = np.isnan(future).any(2)
     if lacking[:, :steps].any():
         series, step = np.argwhere(lacking[:, :steps])[0]
@@ -73,6 +103,8 @@ def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarra
             f"exog must have values for all {steps} steps from {schema.calendar.label(end)} to "
             f"{schema.calendar.label(end + steps - 1)}, but has none for "
             f"{schema.place(history.numbers[series], end + step)}."
+            + " To forecast only some series, pass series=."
+            * history.is_panel
         )
     return future[:, : np.append(lacking.any(0), True).argmax()]
 
@@ -86,8 +118,8 @@ def read_known(history: History, exog: Any) -> np.ndarray:
     return np.where(rows[:, None] >= 0, schema.exog.encode(frame, "exog")[rows], np.nan)
 
 
-def _has_index(data: Any) -> bool:
-    return isinstance(data, pd.Series | pd.DataFrame)
+def has_index(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame) or date_column(data) is not None
 
 
 def _learn(regressors: Any, what: str) -> Encoding:
@@ -104,9 +136,7 @@ def _require_as_fitted(regressors: Any, encoding: Encoding, what: str) -> None:
 def _named(regressors: Any, encoding: Encoding, what: str) -> pd.DataFrame:
     """Return regressors as a frame; columns with no names are taken in the order of the fit."""
     frame = as_frame(regressors, what)
-    nameless = (
-        not isinstance(regressors, pd.DataFrame) and getattr(regressors, "name", None) is None
-    )
+    nameless = column_names(regressors) is None and getattr(regressors, "name", None) in (None, "")
     if nameless and frame.shape[1] == len(encoding.categories):
         return frame.set_axis(list(encoding.categories), axis=1)
     return frame
@@ -132,6 +162,7 @@ def _locate_targets(index: pd.Index, history: History, what: str) -> Places:
             "and step of the fitted calendar. Drop it, or refit."
         )
     last = pd.Series(places.positions).groupby(places.numbers).max()
+    last = last[last.index < len(history.ends)]
     ends = history.ends[last.index]
     if (early := last.to_numpy() < ends - 1).any():
         place = schema.place(last.index[early.argmax()], ends[early.argmax()] - 1)
@@ -164,9 +195,10 @@ def _values(
             continue
         regressors = _named(data, encoding, what)
         values = encoding.encode(regressors, what)
-        if _has_index(data) and not (schema.undated or undated):
+        if has_index(data) and not (schema.undated or undated):
             rows = _rows_for(regressors, schema, places, what)
-            _require_cover(schema, places, rows >= 0, ~np.isnan(parts[0][:, 0]), what)
+            needed = ~np.isnan(parts[0][:, 0]) & (places.positions > OFF_CALENDAR)
+            _require_cover(schema, places, rows >= 0, needed, what)
             values = np.where(rows[:, None] >= 0, values[rows], np.nan)
         elif len(values) != len(frame):
             raise ValueError(

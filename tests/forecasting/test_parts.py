@@ -55,7 +55,7 @@ def test_box_cox_equals_scipys_and_inverts_anywhere(power):
     assert (np.diff(there[:, 0]) > 0).all()
 
 
-@pytest.mark.parametrize(("growth", "power"), [(0, 1), (0.5, 0.6), (1, 0.2)])
+@pytest.mark.parametrize(("growth", "power"), [(0, 1), (0.5, 0.6), (1, 0.15)])
 def test_the_power_follows_the_growth_of_the_spread(growth, power):
     level = np.repeat(np.geomspace(100, 1000, 50), 14)
     y = level + 5 * (level / 100) ** growth * np.random.default_rng(1).normal(size=700)
