@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 
 from skhess._utils.sampling import chunks
-from skhess.forecasting.envelope import feedback_limits, fit_envelope
+from skhess.forecasting.envelope import feedback_limits, fit_envelope, local_limits
 from skhess.forecasting.parts import SeriesChange
 from skhess.regressor.ridge import fit_ridge, inverse_variance_weights
 from skhess.regressor.stability import damping
-from skhess.series.filters import ratio
 from skhess.series.history import History, Origins, ranges
 
 _MOST_LAGS = 53
@@ -71,7 +70,7 @@ class Autoregression:
 
     @property
     def context(self) -> int:
-        return max(self.lags, self.season)
+        return 2 * max(self.lags, 6) if self.on_residuals else max(self.lags, self.season)
 
     def update(self, change: SeriesChange) -> Self:
         fitted = cache(lambda: self._refit(change.new))
@@ -105,6 +104,8 @@ class Autoregression:
                 value += extra[..., 0] * level.clip(low, high)
             forecasts[..., step] += value
             path[..., lags + step] = forecasts[..., step].clip(lows[..., step], highs[..., step])
+        if self.on_residuals:
+            forecasts = forecasts.clip(*local_limits(history, origins, self.context // 2, steps))
         return forecasts.mT
 
 
@@ -140,9 +141,7 @@ def _fit_all(
     per_series = counts.max(initial=1) * n_targets * coefficients.shape[2]
     for part in chunks(len(order), _CHUNK_VALUES // per_series):  # of like length: little padding
         series = order[part]
-        fitted, levels, enough = _fit_chunk(
-            history, known, series, counts[series], lags, robust, on_residuals
-        )
+        fitted, levels, enough = _fit_chunk(history, known, series, counts[series], lags, robust)
         numbers = history.numbers[series[enough]]
         coefficients[numbers], level_range[numbers] = fitted[enough], levels[enough]
     return coefficients, level_range
@@ -155,7 +154,6 @@ def _fit_chunk(
     counts: np.ndarray,
     lags: int,
     robust: bool,
-    on_residuals: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the series' coefficients and ranges of level, and which had rows enough."""
     back = np.arange(counts.max())
@@ -182,19 +180,6 @@ def _fit_chunk(
     ridge = fit_ridge(X, y, weights)
     factor = damping(ridge.coefficients[..., :lags, 0].reshape(-1, lags), np.full(lags, 1 / lags))
     coefficients = ridge.damped(factor.reshape(X.shape[:2]))[..., 0]
-    if on_residuals:
-        errors = y[..., 0] - (X @ coefficients[..., :-1, None])[..., 0] - coefficients[..., -1:]
-        drift, latest = coefficients[..., -1], present & (back < counts[:, None] / 4)
-        # A drift is cut as far as the latest errors show that it has slowed.
-        bias = ratio((errors * latest[:, None]).sum(-1), latest.sum(-1, keepdims=True))
-        bias *= _evidence(bias, errors - bias[..., None], latest[:, None])
-        drift *= (1 + ratio(bias * drift, drift**2)).clip(0, 1)
     coefficients[..., :-1] *= units[:, :, 0]
     levels = np.stack([level.min((2, 3)), level.max((2, 3))], -1)
     return coefficients, levels, present.sum(1) >= _FEWEST_WINDOWS
-
-
-def _evidence(mean: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return t² / (t² + 12), for a mean with these errors in the marked rows."""
-    signal = (rows.sum(-1) * mean) ** 2
-    return ratio(signal, signal + 12 * (errors**2 * rows).sum(-1))

@@ -115,9 +115,9 @@ def choose_power(history: History, season: int) -> float:
         blocks = values.reshape(len(values), -1, width)
         whole = np.isfinite(blocks).mean(2) > 0.7
         level, spread = _mean(blocks, 2), _mean(np.abs(np.diff(blocks)), 2)
-        shift = _SHIFT * _mean(values, 1)[:, None] + 1e-300
         level, spread = (
-            np.where(whole, np.log(each), np.nan) for each in (level + shift, spread + shift / 10)
+            np.where(whole, np.log(each + _SHIFT * _mean(each, 1)[:, None] + 1e-300), np.nan)
+            for each in (level, spread)
         )
         level, spread = (or_zero(each - _mean(each, 1)[:, None]) for each in (level, spread))
         products += np.sum(level * spread)

@@ -11,6 +11,7 @@ from skhess.forecasting.box_cox import BoxCox, choose_power
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.model import ForecastModel
 from skhess.forecasting.options import Options
+from skhess.forecasting.outliers import episode_weights
 from skhess.forecasting.parts import Member
 from skhess.forecasting.quantiles import QuantileDistribution
 from skhess.forecasting.recursive import WindowFit
@@ -111,9 +112,11 @@ def _calibrate(
         "windows": 0.7,
     }
     combination = Combination.fit(each, steps, np.array([priors[k] for k in held_out]), n_values)
+    times = np.broadcast_to((history.positions(origins)[:, None] + steps)[..., None], width.shape)
+    taming = np.where(np.isnan(each[0]), np.nan, episode_weights(each[0], times))
     distribution = QuantileDistribution.fit(
-        each[0],
-        np.where(np.isnan(each[0]), np.nan, errors(combination.combine(paths, steps))),
+        taming * each[0],
+        taming * errors(combination.combine(paths, steps)),
         ratio(offsets, width[..., None]),
         steps,
         float(np.median(history.lengths)),

@@ -11,6 +11,7 @@ from skhess.series.history import History, Origins
 _SLACK = 0.1
 #: and opens at this many times the pace at which the series has lately set new extremes.
 _PACE = 3
+_LOCAL_PACE = 1.5
 
 
 def fit_envelope(history: History) -> np.ndarray:
@@ -42,3 +43,19 @@ def feedback_limits(
     high = np.maximum(high, windows.max(-1, keepdims=True))
     slack, steps = _SLACK * (high - low), _PACE * np.arange(1, n + 1)
     return low - slack - fall * steps, high + slack + rise * steps
+
+
+def local_limits(
+    history: History, origins: Origins, span: int, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return limits that start at the range of the last two spans, and open at their pace.
+
+    A fitted drift is the average of the whole past. These keep it to what is going on now.
+    """
+    windows = history.before(history.targets, origins, 2 * span)
+    pace = np.abs(windows[..., span:].mean(-1) - windows[..., :span].mean(-1)) / span
+    reach = np.ptp(windows, axis=-1)[..., None] + _LOCAL_PACE * pace[..., None] * np.arange(
+        1, n + 1
+    )
+    reach[origins.rows - history.starts[origins.series] < 2 * span] = np.inf
+    return windows[..., -1:] - reach, windows[..., -1:] + reach

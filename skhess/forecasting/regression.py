@@ -85,6 +85,8 @@ class Regression:
         thresholds = wild_thresholds(self.values, residuals)
         wild, _ = find_wild(residuals, thresholds)
         breaks = level_breaks(residuals, thresholds)
+        wild[:, :-1] |= np.diff(breaks) != 0  # the two values before a break is believed
+        wild[:, :-2] |= np.diff(breaks)[:, 1:] != 0
         self._wild, self.values = self._wild | wild, self.values - breaks
         return np.where(self._wild, np.nan, residuals - breaks)
 

@@ -56,7 +56,7 @@ class Reach:
 
     def measured_steps(self) -> np.ndarray:
         near = self.horizon * np.linspace(0, 1, 11)[1:] ** 1.5
-        far = np.geomspace(self.horizon, self.farthest, 4)
+        far = np.geomspace(self.horizon, self.farthest, 6)
         return np.unique(np.ceil(np.round([1, min(2, self.farthest), *near, *far], 6)).astype(int))
 
 

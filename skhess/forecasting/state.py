@@ -23,6 +23,7 @@ from skhess.series.history import History
 #: In cycles.
 _PROFILE_HALF_LIVES = (0.1, 1.5, 6)
 _LONGEST_PROFILE = 3200
+_VALUES_TO_SETTLE = 6
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,10 @@ class State:
             rest = rest - self.profiles[period].expected
         #: The latest value, and then ever slower averages.
         self.levels = [rest, *(ewma(rest, half_life) for half_life in filters.half_lives)]
-        self.level = np.where(count > 1, self.levels[2], fill_forward(residuals))
+        # An average that none of the latest values reach is lagging behind a break.
+        latest = [delay(fill_forward(rest), back) for back in range(_VALUES_TO_SETTLE)]
+        level = self.levels[2].clip(np.fmin.reduce(latest), np.fmax.reduce(latest))
+        self.level = np.where(count > 1, level, fill_forward(residuals))
 
         changes = np.abs(rest - delay(fill_forward(rest), 1))
         misses = np.abs(rest - delay(self.level, 1))

@@ -10,6 +10,7 @@ from scipy.stats import t as student_t
 from skhess.forecasting.attributes import Attributes
 from skhess.forecasting.box_cox import BoxCox
 from skhess.forecasting.combination import interpolation
+from skhess.forecasting.outliers import episode_weights
 from skhess.forecasting.sampling import Reach, draw_pairs
 from skhess.forecasting.state import Filters
 from skhess.forecasting.step_networks import LEVELS, StepInputs, StepNetworks
@@ -40,6 +41,7 @@ _MIRRORED_SHARE, _FEW_SERIES = 0.3, 10
 _PRIOR_VALUES = 20
 #: Rows overlap, so a short series' held-out loss would go on falling as its values are memorised.
 _MOST_EPOCHS = 8
+_LARGEST_ERROR = 1000
 
 
 class Sample(NamedTuple):
@@ -93,50 +95,39 @@ def fit_step_networks(
     has_floor: bool,
 ) -> StepFit:
     """Train on a history that the two transforms have been applied to."""
-    rng = np.random.default_rng([settings.seed, 2**31])
-    filters = Filters.choose(history, structure.evident_seasons, has_floor=has_floor)
-    knots = reach.knots()
+    rng, knots = np.random.default_rng([settings.seed, 2**31]), reach.knots()
     inputs = StepInputs(
-        filters,
+        Filters.choose(history, structure.evident_seasons, has_floor=has_floor),
         structure.regressors,
         Attributes.fit(history),
         structure.evident_seasons,
         structure.holidays,
         knots,
-        np.ones(len(knots)),
+        sizes=np.ones(len(knots)),
     )
     sample = draw_sample(inputs, history, reach, rng)
-    inputs = replace(inputs, sizes=_sizes(sample.rows, sample.errors, knots))
-    gaps = _first_gaps(ratio(sample.errors, inputs.unit(sample.rows)), int(history.observed.sum()))
-    rows, errors = sample.rows, sample.errors
-    unit, columns = inputs.unit(rows), inputs.columns(rows)
-
     times = history.positions(sample.places)
-    level = rows.baseline + history.explained[sample.places.rows, sample.targets]
-    cost = unit * box_cox.slope(level, history.numbers[sample.places.series], sample.targets)
-    lines = sample.places.series * history.n_targets + sample.targets
-    chosen = _resample(np.argsort(times, kind="stable"), _weights(cost, lines))
-    X, times = np.array(list(columns.values())).T[chosen], times[chosen]
-    y = ratio(errors, unit)[chosen].clip(-1e3, 1e3)
-    mean, deviation = X.mean(0), np.maximum(X.std(0), 0.5)
-    symmetric = rows.conditions.get("zeros", 0 * unit)[chosen] < 0.1
-    share = _MIRRORED_SHARE / max(1, len(history.lengths) / _FEW_SERIES)
-    sign = np.where(symmetric & (rng.random(len(y)) < share), -1, 1)
-    X[:, : len(rows.changes)] *= sign[:, None]
-    X = (X - mean) / deviation
+    taming = episode_weights(ratio(sample.errors, sample.rows.scale), times)
+    inputs = replace(inputs, sizes=_sizes(sample.rows, taming * sample.errors, knots))
+    weights = _weights(sample, inputs, history, box_cox)
+    chosen = _resample(np.argsort(times, kind="stable"), weights)
+    rows, times = sample.rows.take(chosen), times[chosen]
 
-    examples = Examples(
-        lambda which: (X[which], (y * sign)[which, None]),
-        times,
-        WindowSpec(list(columns), ["error"]),
-    )
-    own = replace(
-        settings, loss=QuantileLoss(LEVELS, gaps), lags=None, linear_skip=False, scaling=None
-    )
-    if settings.early_stopping == "validation":
-        most = ceil(_MOST_EPOCHS * len(y) / settings.batch_rows(len(y)))
-        own = replace(own, max_steps=min(settings.max_steps, max(most, 100)))
-    fit, blocks = _train(own, examples)
+    columns = inputs.columns(rows)
+    X = np.array(list(columns.values())).T
+    y = ratio(sample.errors[chosen], inputs.unit(rows)).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+    mean, deviation = X.mean(0), np.maximum(X.std(0), 0.5)
+    reversible = rows.conditions.get("zeros", np.zeros(len(y))) < 0.1  # a floor has no mirror image
+    share = _MIRRORED_SHARE / max(1, len(history.lengths) / _FEW_SERIES)
+    mirrored = reversible & (rng.random(len(y)) < share)
+    X[mirrored, : len(rows.changes)] *= -1
+    y[mirrored] *= -1
+    X = (X - mean) / deviation
+    gaps = _first_gaps(taming[chosen] * y, int(history.observed.sum()))
+
+    spec = WindowSpec(list(columns), ["error"])
+    examples = Examples(lambda which: (X[which], y[which, None]), times, spec)
+    fit, blocks = _train(_step_settings(settings, gaps, len(y)), examples)
 
     def member(predictor: Predictor) -> StepNetworks:
         scaler = replace(predictor.scaler, offset=mean, scale=deviation)
@@ -145,6 +136,14 @@ def fit_step_networks(
     whole = member(fit.predictor)
     twins = [(int(times[block.start]), member(network)) for block, network in blocks]
     return StepFit(whole, replace(fit, predictor=whole.predictor), twins)
+
+
+def _step_settings(settings: Settings, gaps: tuple[float, ...], n_rows: int) -> Settings:
+    steps = settings.max_steps
+    if settings.early_stopping == "validation":
+        steps = min(steps, max(ceil(_MOST_EPOCHS * n_rows / settings.batch_rows(n_rows)), 100))
+    loss = QuantileLoss(LEVELS, gaps)
+    return replace(settings, loss=loss, max_steps=steps, lags=None, linear_skip=False, scaling=None)
 
 
 def _train(settings: Settings, examples: Examples) -> tuple[Fit, list[tuple[range, Predictor]]]:
@@ -172,8 +171,12 @@ def _sizes(rows: Rows, errors: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return np.maximum(sizes, 1e-3)
 
 
-def _weights(cost: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def _weights(sample: Sample, inputs: StepInputs, history: History, box_cox: BoxCox) -> np.ndarray:
     """Weigh rows by the root of what a unit of error costs, against their series' usual cost."""
+    rows, places, targets, _ = sample
+    level = rows.baseline + history.explained[places.rows, targets]
+    cost = inputs.unit(rows) * box_cox.slope(level, history.numbers[places.series], targets)
+    lines = places.series * history.n_targets + targets
     usual = ratio(np.bincount(lines, cost), np.bincount(lines))[lines]
     return np.sqrt(np.where(usual > 0, ratio(cost, usual), 1).clip(0.05, 5))
 

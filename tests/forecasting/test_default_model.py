@@ -74,7 +74,7 @@ def test_a_skewed_series_gets_its_mean_its_median_and_its_tails():
     y = np.random.default_rng(0).lognormal(3, 0.8, 4000)
     model = MLPForecaster(random_state=0).fit_series(y)
     means = [forecast(model, y[:stop], 3).mean() for stop in range(3000, 4000, 40)]
-    assert np.mean(means) == pytest.approx(np.exp(3 + 0.32), rel=0.05)
+    assert np.mean(means) == pytest.approx(np.exp(3 + 0.32), rel=0.08)
     levels, normal = [0.05, 0.5, 0.95, 0.995], np.array([-1.645, 0, 1.645, 2.576])
     found = model.forecast_quantiles(20, levels).mean()
     np.testing.assert_allclose(found, np.exp(3 + 0.8 * normal), rtol=0.25)

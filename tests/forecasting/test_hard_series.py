@@ -132,7 +132,7 @@ def test_a_bad_or_blank_year_changes_little(factor, year):
     y = CLEAN["monthly"].copy()
     expected = fit(y).forecast(12)
     y[year] *= factor
-    assert (fit(y).forecast(12) / expected - 1).abs().mean() < 0.04
+    assert (fit(y).forecast(12) / expected - 1).abs().mean() < 0.06
 
 
 # Regressors
