@@ -24,6 +24,7 @@ bench: .venv-bench/ready
 bench-accuracy: .venv-bench/ready
 	$(BENCH) field.py
 	$(BENCH) field.py --ablation
+	$(BENCH) field.py --planning
 	$(BENCH) accuracy.py
 	$(BENCH) competitions.py
 	$(BENCH) intervals.py

@@ -2,6 +2,7 @@
 
     python field.py                  # every task and method; writes the manual's tables
     python field.py --ablation       # the default forecaster, with one part at a time taken out
+    python field.py --planning       # the gains from static attributes and from holidays
     python field.py nyc_taxi pbs     # some tasks; prints only
 
 SKHESS_FIELD names a folder with tasks.csv (task, file, horizon, season, regressors, source) and
@@ -12,6 +13,7 @@ choices on the others.
 import os
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -24,7 +26,12 @@ from field_methods import ABLATIONS, DECILES, METHODS, Skhess, chronos
 
 FOLDER = Path(os.environ.get("SKHESS_FIELD", ROOT.parent / "shared" / "field"))
 ERRORS = ["sql", "mase", "rmse"]
-N_FITS = 3
+N_FITS, SEEDS = 3, range(3)
+PLANNERS_KNOWLEDGE = {
+    "juice_x": ("static store and brand", {"id_parts": ["store", "brand"]}),
+    "quebec_births": ('holidays="CA-QC"', {"holidays": "CA-QC"}),
+    "madrid_metro": ('holidays="ES-MD"', {"holidays": "ES-MD"}),
+}
 
 
 @dataclass
@@ -160,7 +167,28 @@ def ablate(tasks, report):
     report("field_ablation", rows)
 
 
+def plan(report):
+    """Give some tasks what a planner would know, over three seeds."""
+    rows = []
+    for task in load_tasks(PLANNERS_KNOWLEDGE):
+        label, given = PLANNERS_KNOWLEDGE[task.name]
+        runs = [
+            partial(Skhess, random_state=seed, **more) for more in ({}, given) for seed in SEEDS
+        ]
+        scores = pd.DataFrame(Parallel(-1)(delayed(score)(run, task) for run in runs))
+        ratios = scores[len(SEEDS) :].reset_index(drop=True) / scores[: len(SEEDS)]
+        spans = {
+            error: f"{own.mean():.3f} ({own.min():.3f} to {own.max():.3f})"
+            for error, own in ratios[ERRORS].items()
+        }
+        rows.append({"task": task.name, "given": label, **spans})
+    report("field_planning", rows)
+
+
 if __name__ == "__main__":
-    names = [name for name in sys.argv[1:] if name != "--ablation"]
+    names = [name for name in sys.argv[1:] if not name.startswith("--")]
     report = (lambda _, rows: print(pd.DataFrame(rows).to_string())) if names else publish
-    (ablate if "--ablation" in sys.argv else compare)(list(load_tasks(names)), report)
+    if "--planning" in sys.argv:
+        plan(report)
+    else:
+        (ablate if "--ablation" in sys.argv else compare)(list(load_tasks(names)), report)

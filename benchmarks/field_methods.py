@@ -7,6 +7,7 @@ from functools import cache, partial
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 
 from skhess import MLPForecaster
 from skhess.forecasting.combination import Combination
@@ -19,10 +20,10 @@ LEVELS = np.array([0.025, *DECILES, 0.975])
 class Skhess:
     """Fitted at every eighth cutoff, and updated in between."""
 
-    def __init__(self, task, *, told=True, change=nullcontext, **parameters):
-        self.task, self.change = task, change
+    def __init__(self, task, *, told=True, change=nullcontext, id_parts=None, **parameters):
+        self.task, self.change, self.id_parts = task, change, id_parts
         self.horizon = task.horizon if told else None
-        self.model = MLPForecaster(random_state=0, **parameters)
+        self.model = MLPForecaster(**{"random_state": 0} | parameters)
 
     def arguments(self, frame):
         frame = frame if self.task.is_panel else frame.droplevel("id")
@@ -31,8 +32,12 @@ class Skhess:
 
     def fit(self, history):
         frame, exog = self.arguments(history)
+        static = None
+        if self.id_parts:
+            ids = frame.index.unique("id")
+            static = pd.DataFrame(ids.str.split("_").tolist(), ids, self.id_parts)
         with self.change():
-            self.model.fit_series(frame["y"], horizon=self.horizon, exog=exog)
+            self.model.fit_series(frame["y"], horizon=self.horizon, exog=exog, static=static)
         self.known = history.index
 
     def predict(self, history, future):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from helpers import panel, quick, rolled, seasonal
 from skhess import HessianSearchCV, MLPForecaster, backtest, forecast, hessian_traces
+from skhess.datasets import make_retail
 
 WEEKS = pd.date_range("2022-01-03", periods=66, freq="W-MON")
 ROLES = {"target": "units", "time": "week", "id": "sku", "exog": ["price", "offer"]}
@@ -258,3 +259,14 @@ def test_static_attributes_tell_the_networks_how_a_new_item_will_go(values):
 def test_the_networks_of_a_small_panel_know_each_series():
     rows = quick().fit_series(panel()).step_inputs(1)
     np.testing.assert_array_equal(rows.filter(like="series id"), np.eye(4))
+
+
+def test_a_new_item_borrows_the_season_of_its_brand():
+    sales = make_retail(random_state=1)
+    known, roles = sales["week"] < "2026-09-01", ROLES | {"exog": ["price", "promo"]}
+    plan, errors = sales[~known], []
+    for static in (None, "brand"):
+        model = quick().fit_series(sales[sales["week"] < "2026-07-01"], static=static, **roles)
+        found = model.update(sales[known]).forecast(16, plan, series=["A10", "A20", "A30"])
+        errors.append((found / plan.set_index(["sku", "week"])["units"] - 1).abs().mean())
+    assert errors[1] < 0.7 * errors[0]

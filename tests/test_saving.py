@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+from datetime import timedelta, timezone
 from pathlib import Path
 
 import joblib
@@ -8,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+import torch
 from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
 
 from helpers import panel, quick, seasonal
-from saved import make_format_1
+from saved import make_format_1, make_format_2
 from skhess import HessianSearchCV
 from skhess.saving import state
 from skhess.sktime import SktimeMLPForecaster
@@ -37,6 +39,15 @@ SERIES = {
     "zoned": seasonal(60, freq="h").tz_localize("Asia/Kolkata"),
     "mid-month": seasonal(60, freq=pd.DateOffset(months=1), start="2000-01-15"),
     "six-day week": seasonal(60, freq=pd.offsets.CDay(weekmask="1111110", holidays=["2000-03-13"])),
+    "a named offset": seasonal(60, freq="h").tz_localize(timezone(timedelta(hours=-7), "PDT")),
+    "a fixed CET": seasonal(60, freq="h", start="2024-03-28 12:00").tz_localize(
+        timezone(timedelta(hours=1), "CET")
+    ),
+    "a dateutil zone": seasonal(60, freq="h").tz_localize("dateutil/Europe/Paris"),
+    "a business calendar": seasonal(
+        60, freq=pd.offsets.CDay(calendar=np.busdaycalendar("0111110"))
+    ),
+    "opening hours": seasonal(400, freq="h").between_time("09:00", "17:00"),
     "undated": seasonal(60).to_numpy(),
     "panel": panel(),
     "hierarchy": pd.concat({1: panel(), 2: panel()}),
@@ -49,7 +60,10 @@ SERIES = {
 def test_a_forecaster_round_trips(route, name):
     model = quick().fit_series(SERIES[name])
     loaded = route(model)
-    pd.testing.assert_frame_equal(loaded.forecast_interval(9), model.forecast_interval(9))
+    found, expected = loaded.forecast_interval(30), model.forecast_interval(30)
+    np.testing.assert_array_equal(found, expected)
+    assert found.index.names == expected.index.names and found.columns.equals(expected.columns)
+    assert list(map(str, found.index)) == list(map(str, expected.index))
     assert loaded.history_.equals(model.history_) and loaded.curvature_ == model.curvature_
 
 
@@ -103,6 +117,21 @@ def test_every_kind_of_model_migrates_from_format_1(name, route):
     assert clone(model).get_params().keys() == model.get_params().keys()
     for found, wanted in zip(make_format_1.results(name, model), expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-5 if name == "table" else 1e-9)
+
+
+@pytest.mark.parametrize("name", ["series", "shop", "joint", "recursive", "search", "sktime"])
+@pytest.mark.parametrize("route", [lambda model: model, *ROUTES])
+def test_every_kind_of_model_opens_from_format_2(name, route):
+    model = route(pickle.loads((SAVED / "format_2" / f"{name}.pickle").read_bytes()))
+    expected = json.loads((SAVED / "format_2" / "expected.json").read_text())[name]
+    for found, wanted in zip(make_format_2.results(name, model), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_torchs_own_settings_round_trip(route):
+    model = quick(dtype=torch.float32, device=torch.device("cpu")).fit_series(seasonal(60))
+    assert route(model).get_params() == model.get_params()
 
 
 def test_a_newer_format_is_refused(monkeypatch):

@@ -46,10 +46,11 @@ class Moments:
         )
 
     def about(self, mean: np.ndarray) -> "Moments":
-        """Return the moments with X @ mean taken from y."""
-        gram, weights = self.gram.copy(), np.append(-mean, 1)
-        gram[:, -1] = gram[:, :, -1] = self.gram @ weights
-        gram[:, -1, -1] = gram[:, -1, :-1] @ weights[:-1] + gram[:, -1, -1]
+        """Return the moments with X @ mean taken from y. The mean may differ by series."""
+        gram, weights = self.gram.copy(), _residual(np.atleast_2d(mean))
+        products = (self.gram @ weights[..., None])[..., 0]
+        gram[:, -1] = gram[:, :, -1] = products
+        gram[:, -1, -1] = np.sum(products * weights, axis=1)
         return Moments(gram, self.count)
 
     def squares(self, weights: np.ndarray) -> np.ndarray:
@@ -68,6 +69,7 @@ class Prior:
 
     #: Each column's group.
     groups: np.ndarray
+    #: By column, or by series and column.
     mean: np.ndarray
     #: By group.
     variances: np.ndarray

@@ -8,8 +8,6 @@ from skhess.forecasting.step_networks import StepNetworks
 from skhess.forecasting.step_rows import Rows
 from skhess.forecasting.structure import LEVEL, NETWORK, Structure
 
-_SMALLEST_MOVE = 1e-6
-
 
 def step_networks(model: ForecastModel, wanted: str) -> StepNetworks:
     networks = model.members.get("networks")
@@ -26,8 +24,8 @@ def step_inputs(model: ForecastModel, request: Request) -> dict[str, np.ndarray]
 def components(model: ForecastModel, request: Request) -> dict[str, np.ndarray]:
     """Return (origins, steps, targets) parts in the data's units, which sum to the forecast.
 
-    Effects add up on the transformed scale. They share their joint effect in the data's units in
-    proportion to their sizes there. The network's part is all that the others leave.
+    Effects add up on the transformed scale. Each part is what its effect adds to those before it,
+    from the longest season to the regressors. The network's part is all that the others leave.
     """
     inputs = step_networks(model, "explain").inputs
     box_cox, structure = model.transforms
@@ -46,12 +44,13 @@ def components(model: ForecastModel, request: Request) -> dict[str, np.ndarray]:
         dict(zip(seasons, model.seasons, strict=True)),
     )
 
-    level = parts.pop(LEVEL)
-    move = np.sum(list(parts.values()), axis=0)
-    move = np.where(np.abs(move) < _SMALLEST_MOVE, _SMALLEST_MOVE, move)
-    numbers = history.numbers[origins.series, None]
-    low, high = (box_cox.backward(each, numbers) for each in (level, level + move))
-    parts = {LEVEL: low} | {name: part * (high - low) / move for name, part in parts.items()}
+    numbers, total, found = history.numbers[origins.series, None], parts[LEVEL], {}
+    before = found[LEVEL] = box_cox.backward(total, numbers)
+    for name in [*seasons[::-1], *(name for name in parts if name not in (LEVEL, *seasons))]:
+        total = total + parts[name]
+        after = box_cox.backward(total, numbers)
+        found[name], before = after - before, after
+    parts = {name: found[name] for name in parts}
     return parts | {NETWORK: model.predict(*request).point - np.sum(list(parts.values()), axis=0)}
 
 

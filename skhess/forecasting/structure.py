@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from skhess.forecasting.bayes_ridge import Moments, Prior
+from skhess.forecasting.categories import CategoryEffects
 from skhess.forecasting.outliers import find_wild, wild_thresholds
 from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.regression import Design, Noise, Regression
@@ -43,6 +44,7 @@ class Structure:
     noise: Noise
     #: None where there are no columns.
     prior: Prior | None
+    categories: CategoryEffects
     #: (ids, targets, columns)
     coefficients: np.ndarray
     #: (ids, targets, slots), with no slots where steps are longer than a day.
@@ -61,7 +63,16 @@ class Structure:
         is_year = round(longest) == history.schema.calendar.cycles.get("year")
         noise = Noise(max(2, longest / 6 if is_year else longest), correlation=0.5)
         empty = np.empty(0)
-        structure = cls(seasons, [], holidays, Regressors.fit(history), noise, None, *[empty] * 4)
+        structure = cls(
+            seasons,
+            [],
+            holidays,
+            Regressors.fit(history),
+            noise,
+            None,
+            CategoryEffects({}),
+            *[empty] * 4,
+        )
         structure = structure._with_prior(history.sample(_CELLS_FOR_PRIOR))
         structure, explained = structure._fit_series(history)
         return structure, structure._subtract(history, explained)
@@ -156,10 +167,10 @@ class Structure:
 
     def _with_prior(self, sample: History) -> Self:
         """Learn the noise and the prior, which all series share."""
-        timeline = self.timeline(sample)
+        timeline, all_grids = self.timeline(sample), list(grids(sample, _DESIGN_CELLS))
         problems = [
             Regression(grid.observed(), self._design(grid, timeline), self._memory(grid))
-            for grid in grids(sample, _DESIGN_CELLS)
+            for grid in all_grids
         ]
         sizes = problems[0].design.sizes
         if not sizes:
@@ -189,8 +200,19 @@ class Structure:
         ]
         if noise.correlation:
             noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
-            prior = Prior.fit(by_block(moments_under(noise)), groups)
-        return replace(self, noise=noise, prior=prior, evident_seasons=evident)
+            blocks = by_block(moments_under(noise))
+            prior = Prior.fit(blocks, groups)
+        old = np.concatenate([~self._is_young(grid) for grid in all_grids])
+        numbers = np.concatenate([grid.key[0] for grid in all_grids])[old]
+        departures = prior.coefficients(Moments.total(blocks))[old] - prior.mean
+        categories = CategoryEffects.fit(departures, sample.schema.static, numbers)
+        return replace(
+            self, noise=noise, prior=prior, categories=categories, evident_seasons=evident
+        )
+
+    def _is_young(self, grid: Grid) -> np.ndarray:
+        """Mark the lines that have not yet been through the longest season."""
+        return grid.seen.sum(1) < max([26, *self.seasons])
 
     def _memory(self, grid: Grid) -> np.ndarray:
         """Return the half-life of each line's weights: five cycles, or a quarter of its values."""
@@ -209,7 +231,11 @@ class Structure:
             fitted = np.zeros_like(values)
             if self.prior is not None:
                 problem = Regression(values, self._design(grid, timeline), self._memory(grid))
-                coefficients[grid.key], fitted = problem.solve(self.noise, self.prior)
+                offsets = self.categories.at(history.schema.static, grid.key[0], n_columns + 1)
+                prior = replace(
+                    self.prior, mean=self.prior.mean + self._is_young(grid)[:, None] * offsets
+                )
+                coefficients[grid.key], fitted = problem.solve(self.noise, prior)
             if has_days:
                 places = _places(grid, timeline)
                 special_days[grid.key], effects = fit_special_days(

@@ -1,9 +1,12 @@
-"""Dates, indexes, offsets and time zones, described by plain values and rebuilt from them."""
+"""Dates, indexes, offsets, zones and torch settings, as plain values and back."""
 
 import datetime
+import re
 from typing import Any
+from zoneinfo import available_timezones
 
 import pandas as pd
+import torch
 from pandas.tseries.frequencies import to_offset
 
 
@@ -17,19 +20,40 @@ def describe(value: Any) -> tuple[str, dict[str, Any]] | None:
             parts = {"labels": value.tolist(), "names": list(value.names)}
             return "index", parts | {"freq": getattr(value, "freq", None)}
         case pd.offsets.CDay():
-            holidays = list(map(str, value.kwds["holidays"]))
-            return "workdays", {
-                "n": value.n,
-                "weekmask": value.kwds["weekmask"],
-                "holidays": holidays,
-            }
+            calendar = value.calendar
+            weekmask, holidays = calendar.weekmask.tolist(), list(map(str, calendar.holidays))
+            return "workdays", {"n": value.n, "weekmask": weekmask, "holidays": holidays}
         case pd.offsets.BaseOffset() if type(value) is pd.DateOffset:
             return "date offset", {"n": value.n, **value.kwds}
         case pd.offsets.BaseOffset() if _is_named_in_full(value):
             return "offset", {"freq": value.freqstr}
-        case datetime.tzinfo() if not str(value).startswith(("tz", "pytz", "<")):
-            return "zone", {"name": str(value)}
+        case datetime.tzinfo():
+            return _describe_zone(value)
+        case torch.dtype():
+            return "dtype", {"name": str(value).removeprefix("torch.")}
+        case torch.device():
+            return "device", {"name": str(value)}
     return None
+
+
+def _describe_zone(zone: datetime.tzinfo) -> tuple[str, dict[str, Any]] | None:
+    """A zone's name is not always a key of the database. One that is neither is saved whole."""
+    key = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    if key is None and (offset := zone.utcoffset(None)) is not None:
+        return "fixed zone", {"seconds": offset.total_seconds(), "name": zone.tzname(None)}
+    if key is None:  # older dateutil zones show only the file that they were read from
+        found = re.fullmatch(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)", repr(zone))
+        key = found[1] if found and found[1] in available_timezones() else None
+    return None if key is None else ("zone", {"name": key})
+
+
+def _fixed_zone(seconds: float, name: str | None) -> datetime.timezone:
+    plain = datetime.timezone(datetime.timedelta(seconds=seconds))
+    return plain if name in (None, str(plain)) else datetime.timezone(plain.utcoffset(None), name)
+
+
+def _zone(name: str) -> datetime.tzinfo:
+    return pd.Timestamp(0, tz=name).tz
 
 
 def _is_named_in_full(offset: Any) -> bool:
@@ -53,5 +77,8 @@ BUILDERS: dict[str, Any] = {
     "workdays": pd.offsets.CDay,
     "date offset": pd.DateOffset,
     "offset": lambda freq: to_offset(freq),
-    "zone": lambda name: pd.Timestamp(0, tz=name).tz,
+    "zone": _zone,
+    "fixed zone": _fixed_zone,
+    "dtype": lambda name: getattr(torch, name),
+    "device": lambda name: torch.device(name),
 }

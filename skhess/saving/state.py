@@ -14,6 +14,7 @@ from skhess.forecasting.autoregression import Autoregression
 from skhess.forecasting.bayes_ridge import Prior
 from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.box_cox import BoxCox
+from skhess.forecasting.categories import CategoryEffects
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.errors import ErrorDistribution, Volatility
 from skhess.forecasting.model import ForecastModel
@@ -40,6 +41,7 @@ _RECORDS = {
     kind.__name__: kind
     for kind in (
         Attributes,
+        CategoryEffects,
         Autoregression,
         Holidays,
         Library,
