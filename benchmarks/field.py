@@ -1,7 +1,7 @@
 """Multi-step backtests on real series, with the peers in the same run.
 
     python field.py                  # every task and method; writes the manual's tables
-    python field.py --ablation       # the default forecaster, with one part at a time taken out
+    python field.py --ablation       # the default forecaster, with one part at a time changed
     python field.py --planning       # the gains from static attributes and from holidays
     python field.py nyc_taxi pbs     # some tasks; prints only
 
@@ -162,7 +162,7 @@ def ablate(tasks, report):
     whole, rows = run(Skhess), []
     for name, method in ABLATIONS.items():
         row = summary(name, run(method), whole)
-        rows.append({"without": name, **{error: row[error] for error in ERRORS}})
+        rows.append({"change": name, **{error: row[error] for error in ERRORS}})
         print(rows[-1], flush=True)
     report("field_ablation", rows)
 

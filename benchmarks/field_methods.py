@@ -132,9 +132,9 @@ METHODS = {
     "seasonal naive": SeasonalNaive,
 }
 ABLATIONS = {
-    "the structure": partial(Skhess, change=no_structure),
-    "the networks (max_steps=0)": partial(Skhess, max_steps=0),
-    "the combination": partial(Skhess, change=no_combination),
-    "the transform (power=1)": partial(Skhess, power=1),
-    "the jitter (input_noise=0)": partial(Skhess, input_noise=0),
+    "without the structure": partial(Skhess, change=no_structure),
+    "without the networks (max_steps=0)": partial(Skhess, max_steps=0),
+    "without the combination": partial(Skhess, change=no_combination),
+    "without the transform (power=1)": partial(Skhess, power=1),
+    "with jitter (input_noise=0.3)": partial(Skhess, input_noise=0.3),
 }

@@ -79,9 +79,8 @@ class MLPForecaster(BaseForecaster):
         Adds `alpha` times the sum of squared weights, without biases, to the mean loss.
     dropout : float, default=0
         The chance that training drops a hidden unit.
-    input_noise : float or "auto", default="auto"
-        The standard deviation of the noise that training adds to standardised inputs. "auto" is
-        0 on windows and 0.3 for the step networks.
+    input_noise : float, default=0
+        The standard deviation of the noise that training adds to standardised inputs.
     early_stopping : {"validation", "curvature", None}, default="validation"
         With "validation", each network holds out another block of consecutive rows, and the
         weights (a moving average) of least held-out loss are kept. "curvature" keeps those of
@@ -150,7 +149,7 @@ class MLPForecaster(BaseForecaster):
         loss: str = "squared_error",
         alpha: float = 0.0,
         dropout: float = 0.0,
-        input_noise: float | str = "auto",
+        input_noise: float = 0.0,
         early_stopping: str | None = "validation",
         n_networks: int = 5,
         linear_skip: bool = True,

@@ -32,7 +32,6 @@ STEP_DEFAULTS = {
     "hidden_layer_sizes": (128,),
     "learning_rate": 3e-3,
     "batch_size": 128,
-    "input_noise": 0.3,
 }
 #: The share of rows that are turned upside down. What is learned of a rise then holds for a fall,
 #: and a drift that the past happened to have is trusted less. Many series are better evidence.

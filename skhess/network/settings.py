@@ -19,7 +19,6 @@ WINDOW_DEFAULTS = {
     "hidden_layer_sizes": (100, 100),
     "learning_rate": 1e-3,
     "batch_size": 32,
-    "input_noise": 0,
 }
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 

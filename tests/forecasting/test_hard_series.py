@@ -189,7 +189,7 @@ def test_a_share_that_levels_off():
     y = dated(noisy(100 / (1 + np.exp(4 - np.arange(96) / 11)), 0.3), "MS").clip(0, 100)
     assert fit(y).forecast(36).between(92, 106).all()
     bounded = MLPForecaster(bounds=(0, 100), random_state=1).fit_series(y)
-    assert bounded.forecast_interval(36).max().max() == 100
+    assert bounded.forecast_interval(36, 0.9999).max().max() == 100
 
 
 @pytest.mark.parametrize("y", [BURSTY, np.exp(pd.Series(noisy(np.zeros(400), 0.05).cumsum()))])
