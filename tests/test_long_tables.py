@@ -270,3 +270,10 @@ def test_a_new_item_borrows_the_season_of_its_brand():
         found = model.update(sales[known]).forecast(16, plan, series=["A10", "A20", "A30"])
         errors.append((found / plan.set_index(["sku", "week"])["units"] - 1).abs().mean())
     assert errors[1] < 0.7 * errors[0]
+
+
+def test_a_list_of_labels_beside_a_plain_series_is_still_a_regressor():
+    kinds = ["a", "b", "b"] * 20
+    y = seasonal(60).to_numpy() + 5 * (np.array(kinds) == "a")
+    high, low = quick().fit_series(y, exog=kinds).forecast(2, ["a", "b"])
+    assert high - low > 3

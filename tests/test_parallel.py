@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from sklearn.model_selection import TimeSeriesSplit
 from threadpoolctl import threadpool_info
 
-from helpers import nonlinear, quick
+from helpers import nonlinear, quick, seasonal
 from skhess import HessianSearchCV, backtest, hessian_scorer, make_windows
 
 SERIES = nonlinear(200)
@@ -65,3 +65,9 @@ def test_dask_even_when_a_worker_dies(tmp_path):
         np.testing.assert_allclose(scores(n_jobs=-1), serial_scores)
         np.testing.assert_allclose(scores(die_once, n_jobs=-1), serial_scores)
     assert marker.exists()
+
+
+def test_a_backend_that_cannot_stream_its_results():
+    expected = backtest(quick(), seasonal(60), 2, n_origins=2).forecasts
+    with joblib.parallel_config(backend="multiprocessing"):
+        assert backtest(quick(), seasonal(60), 2, n_origins=2).forecasts.equals(expected)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
+from skhess._utils.parallel import progress_bar
 from skhess._utils.sampling import chunks
 from skhess.network.batches import INITIAL_WEIGHTS, BatchSampler
 from skhess.network.hardware import fast_arithmetic, stack_budget
@@ -57,7 +57,7 @@ def _train_stack(runs: list[Run]) -> list[Outcomes]:
     stack = Stack(samplers, torch.cat(initial))
 
     verbose = any(run.settings.verbose for run in runs)
-    bar = tqdm(total=max(max(run.lengths) for run in runs), unit="step") if verbose else None
+    bar = progress_bar(max(max(run.lengths) for run in runs), "step") if verbose else None
     active, step, checkpoint = stoppers, 0, 0
     while True:
         start = 0

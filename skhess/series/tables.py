@@ -25,10 +25,7 @@ def read_series(
 ) -> History:
     """Read a long table or, if no `target` is named, indexed series."""
     if target is None:
-        named = {"time": time, "id": id, "exog": _names(exog), "past_exog": _names(past_exog)}
-        for role, columns in (named | {"static": _names(static)}).items():
-            if columns is not None:
-                raise ValueError(f"{role}= names columns of a long table. Name its target= too.")
+        _require_no_roles(y, {"exog": exog, "past_exog": past_exog, "static": static}, time, id)
         history = read_history(y, exog, past_exog)
         return _with_static(history, static, library=Library.of(y))
 
@@ -38,11 +35,14 @@ def read_series(
     _require_one_role(roles, keys)
     columns = [name for names in roles.values() for name in names or []]
     table = _indexed(y, keys, [*columns, *(_names(static) or [])], "The table", time is None)
-    regressors = [
-        _beside(given, keys) if roles[role] is None else table[roles[role]] if roles[role] else None
-        for role, given in [("exog", exog), ("past_exog", past_exog)]
-    ]
-    history = read_history(table[target], *regressors)
+
+    def regressors(given: Any) -> Any:
+        names = _names(given)
+        if names is None:
+            return _beside(given, keys)
+        return table[names] if names else None
+
+    history = read_history(table[target], regressors(exog), regressors(past_exog))
     if (names := _names(static)) is not None:
         static = table[names].droplevel(-1) if table.index.nlevels > 1 else table[names]
     return _with_static(history, static, library=Library.of(y), long_table=True)
@@ -93,7 +93,8 @@ def _beside(data: Any, keys: list[Any]) -> Any:
     """Index a frame that has the time among its columns. With no ids, it serves every series."""
     if not keys or not _has_columns(data, keys[-1:]):
         return data
-    has_ids = any(_has_columns(data, [key]) for key in keys[:-1])
+    levels = data.index.names if isinstance(data, pd.DataFrame) else []
+    has_ids = any(key in levels or _has_columns(data, [key]) for key in keys[:-1] if key)
     keys = keys if has_ids else keys[-1:]
     names = data.columns if isinstance(data, pd.DataFrame) else column_names(data) or []
     return _indexed(data, keys, [name for name in names if name not in keys], "The frame")
@@ -113,6 +114,13 @@ def _names(given: Any) -> list[Any] | None:
         listed = [given] if isinstance(given, str) else list(given)
         return listed if all(isinstance(name, str) for name in listed) else None
     return None
+
+
+def _require_no_roles(y: Any, roles: dict[str, Any], time: Any, id: Any) -> None:
+    given = [role for role, names in [("time", time), ("id", id)] if names is not None]
+    given += [role for role, each in roles.items() if (names := _names(each)) and _has_columns(y, names)]
+    if given:
+        raise ValueError(f"{given[0]}= names columns of a long table. Name its target= too.")
 
 
 def _require_one_role(roles: dict[str, Any], keys: list[Any]) -> None:
@@ -150,7 +158,7 @@ def _indexed(
 
 
 def _with_static(history: History, static: Any, **changes: Any) -> History:
-    if static is not None and len(column_names(static) or [0]):
+    if static is not None and column_names(static) != []:
         if history.schema.ids is None:
             raise ValueError("static tells series apart, so it needs a panel. Give id= too.")
         changes["static"] = _read_static(static, history.schema.ids, None)
