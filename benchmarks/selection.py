@@ -36,7 +36,7 @@ FAMILIES = {
     "ReLU, SGD": (PLAIN | {"solver": "sgd"}, {"learning_rate": [3e-3, 3e-2]}),
     "default forecaster": ({}, {}),
 }
-ON_TRAINING_ROWS = ("expected_error", "noise_robustness", "input_trace", "weight_trace")
+ON_TRAINING_ROWS = ("expected_error", "weight_trace")
 
 
 def task(family, X, y, n):

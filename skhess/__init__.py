@@ -4,7 +4,9 @@ from skhess import datasets, metrics
 from skhess.backtest import backtest
 from skhess.curvature.expected_error import Curvature
 from skhess.curvature.result import HessianTraces
+from skhess.curvature.spectrum import HessianSpectrum
 from skhess.estimator.forecast import forecast
+from skhess.estimator.spectra import hessian_operator, hessian_spectrum
 from skhess.estimator.traces import hessian_traces
 from skhess.evaluation.report import Backtest
 from skhess.forecaster import MLPForecaster
@@ -19,12 +21,15 @@ __all__ = [
     "Curvature",
     "HessianGeneralizationScorer",
     "HessianSearchCV",
+    "HessianSpectrum",
     "HessianTraces",
     "MLPForecaster",
     "backtest",
     "datasets",
     "forecast",
+    "hessian_operator",
     "hessian_scorer",
+    "hessian_spectrum",
     "hessian_traces",
     "make_windows",
     "metrics",

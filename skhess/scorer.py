@@ -8,7 +8,7 @@ import numpy as np
 from skhess._utils.arguments import choice, number
 from skhess.estimator.tabular import check_targets
 from skhess.estimator.traces import hessian_traces
-from skhess.estimator.unwrapping import unwrap
+from skhess.estimator.unwrapping import final_estimator, unwrap
 
 CRITERIA = ("generalization", "expected_error", "noise_robustness", "input_trace", "weight_trace")
 
@@ -25,7 +25,8 @@ class HessianGeneralizationScorer:
     ----------
     criterion : str, default="generalization"
         ``"generalization"``
-            (2 x the MSE on the given rows + the expected error) / 3.
+            (2 x the MSE on the given rows + the expected error) / 3. Any model but an
+            :class:`MLPForecaster` has no record of its training, and is scored by that MSE alone.
         ``"expected_error"``
             The training error plus a charge for curvature, as recorded by the fit.
         ``"noise_robustness"``
@@ -34,8 +35,8 @@ class HessianGeneralizationScorer:
         ``"input_trace"``, ``"weight_trace"``
             The raw traces. They favour a network that has learned nothing.
 
-        The first two need an :class:`MLPForecaster`. The others also take an ``MLPRegressor`` or
-        a skorch regressor.
+        The expected error needs an :class:`MLPForecaster`. The others also take an ``MLPRegressor``
+        or a skorch net.
     noise : float, default=0.1
         For "noise_robustness": the noise's standard deviation, in the units of the network's
         inputs, which for a forecaster are standardised.
@@ -64,7 +65,9 @@ class HessianGeneralizationScorer:
         """Return the estimator's score on the rows (X, y)."""
         match self.criterion:
             case "generalization":
-                value = (2 * _error(estimator, X, y) + _expected_error(estimator, X, y)) / 3
+                value = _error(estimator, X, y)
+                if hasattr(final_estimator(estimator), "curvature_"):
+                    value = (2 * value + _expected_error(estimator, X, y)) / 3
             case "expected_error":
                 value = _expected_error(estimator, X, y)
             case "noise_robustness":
@@ -91,7 +94,7 @@ def _expected_error(estimator: Any, X: Any, y: Any) -> float:
             raise TypeError(
                 "The expected error needs the record that a fitted MLPForecaster keeps of its "
                 f"training, and this {type(inner.model).__name__} has none. For other networks use "
-                "criterion='noise_robustness', 'input_trace' or 'weight_trace'."
+                "folds and the default criterion, or criterion='noise_robustness'."
             )
         errors.append(inner.model.curvature_.expected_error * inner.squared_unit())
     return sum(errors) / len(errors)

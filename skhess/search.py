@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags
@@ -13,11 +14,14 @@ from sklearn.utils.validation import check_is_fitted, indexable
 
 from skhess._utils.arguments import integer, reject
 from skhess._utils.limits import MAX_CANDIDATES
+from skhess._utils.warning import warn
 from skhess.estimator.base import BaseForecaster
 from skhess.estimator.series_fitting import options_of
 from skhess.estimator.tabular import require_targets, row_times, target_horizon
+from skhess.estimator.unwrapping import final_estimator
 from skhess.evaluation.results import report_failures, tabulate
 from skhess.evaluation.trials import Trial, Trials
+from skhess.forecaster import MLPForecaster
 from skhess.forecasting.options import SERIES_PARAMETERS, Options
 from skhess.forecasting.window_member import Predict, predictor_for
 from skhess.network.settings import fresh_seed
@@ -83,6 +87,9 @@ class HessianSearchCV(BaseForecaster):
     [2009, 2010]
     """
 
+    # With metadata routing on, groups reach the splitter unasked, as in scikit-learn's searches.
+    __metadata_request__fit = {"groups": True}
+
     def __init__(
         self,
         estimator: Any,
@@ -143,19 +150,23 @@ class HessianSearchCV(BaseForecaster):
         """
         return np.mean([best.predict(X) for best in self._best()], axis=0)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: None = None) -> float:
         """Score rows by `scoring` or, where that is None, by :data:`hessian_scorer`.
 
         Parameters
         ----------
         X, y : array-like
             Windows and their targets.
+        sample_weight : None
+            Not supported. Pipelines pass it.
 
         Returns
         -------
         float
             Greater is better.
         """
+        if sample_weight is not None:
+            reject("sample_weight", "weights", "None")
         best = self._best()
         # The default with no splits, the expected error, would ignore the rows given.
         scorer = hessian_scorer if self.scoring is None else self.scorer_
@@ -199,7 +210,7 @@ class HessianSearchCV(BaseForecaster):
         metric = self.refit if isinstance(self.refit, str) else "score"
         n_kept = 0 if self.cv is not None or not self.refit else self.n_best
         keep = list if n_kept and callable(self.refit) else partial(_best_trials, n_kept, metric)
-        score = partial(_named_scores, self.scorer_)
+        score = partial(_named_scores, self.scorer_, error_score=self.error_score)
         plan = Trials(self.estimator, candidates, X, y, splits, score, keep, fresh_seed())
 
         trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
@@ -270,9 +281,19 @@ class HessianSearchCV(BaseForecaster):
                 "and reward overfitting. Pass cv=TimeSeriesSplit(), or a "
                 "HessianGeneralizationScorer."
             )
+        if self.cv is None and ranking == hessian_scorer and not self._records_curvature():
+            raise ValueError(
+                "With cv=None, only an MLPForecaster has an expected error to rank by. For other "
+                "models, pass cv=TimeSeriesSplit()."
+            )
         if several:
             return {name: check_scoring(self.estimator, each) for name, each in scoring.items()}
         return check_scoring(self.estimator, scoring)
+
+    def _records_curvature(self) -> bool:
+        first = _candidates(self.param_grid)[0]
+        candidate = clone(self.estimator).set_params(**clone(first, safe=False))
+        return isinstance(final_estimator(candidate), MLPForecaster)
 
     def _splits(self, X: Any, y: Any, groups: Any) -> list[Any]:
         if self.cv is None:
@@ -300,11 +321,23 @@ def _candidates(param_grid: Any) -> list[dict[str, Any]]:
     return list(grid)
 
 
-def _named_scores(scorer: Any, model: Any, X: Any, y: Any) -> dict[str, float]:
-    if isinstance(scorer, dict):
-        return {name: each(model, X, y) for name, each in scorer.items()}
-    score = scorer(model, X, y)
-    return score if isinstance(score, dict) else {"score": score}
+def _named_scores(
+    scorer: Any, model: Any, X: Any, y: Any, error_score: float | str = "raise"
+) -> dict[str, float]:
+    """One of several scorers may fail without spoiling the others."""
+    if not isinstance(scorer, dict):
+        score = scorer(model, X, y)
+        return score if isinstance(score, dict) else {"score": score}
+    scores = {}
+    for name, each in scorer.items():
+        try:
+            scores[name] = each(model, X, y)
+        except Exception as error:
+            if isinstance(error_score, str):
+                raise
+            warn(f"Scoring by {name!r} failed, and gives {error_score}: {error}")
+            scores[name] = error_score
+    return scores
 
 
 def _best_trials(count: int, metric: str, trials: list[Trial]) -> list[Trial]:

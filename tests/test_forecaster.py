@@ -337,3 +337,10 @@ def test_rounding_does_not_change_the_scaling(change, lags):
     assert quick().fit(*change(X, y)).scaling_ == "window"
     assert quick().fit(*change(X, np.log(y))).scaling_ == "standard"
     assert quick(scaling=None).fit(*change(X, y)).scaling_ is None
+
+
+def test_torchs_default_device_is_not_followed():
+    expected = quick().fit_series(seasonal(60)).forecast(2)
+    with torch.device("meta"):
+        model = quick().fit_series(seasonal(60))
+        assert model.forecast(2).equals(expected) and next(model.to_torch().parameters()).is_cpu

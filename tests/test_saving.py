@@ -115,7 +115,10 @@ def test_every_kind_of_model_migrates_from_format_1(name, route):
     model = route(pickle.loads((SAVED / "format_1" / f"{name}.pickle").read_bytes()))
     expected = json.loads((SAVED / "format_1" / "expected.json").read_text())[name]
     assert clone(model).get_params().keys() == model.get_params().keys()
-    for found, wanted in zip(make_format_1.results(name, model), expected, strict=True):
+    results = make_format_1.results(name, model)
+    if name == "table":  # the input trace now goes through the centring, and has its own tests
+        del results[2], expected[2]
+    for found, wanted in zip(results, expected, strict=True):
         np.testing.assert_allclose(found, wanted, rtol=1e-5 if name == "table" else 1e-9)
 
 

@@ -1,8 +1,17 @@
 import numpy as np
 import pytest
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -162,3 +171,27 @@ def test_an_average_of_estimated_traces_says_that_it_is_one():
     traces = hessian_traces(search, X, y, exact=False, n_probes=10)
     assert not traces.exact and traces.input_standard_error > 0 < traces.weight_standard_error
     assert hessian_traces(search, X, y).exact
+
+
+def test_it_works_with_metadata_routing():
+    X, y = make_windows(nonlinear(60), 3)
+    search, groups = HessianSearchCV(quick(), {"alpha": [0]}), np.arange(len(X)) % 4
+    nested, outer = clone(search).set_params(cv=GroupKFold(2)), GroupKFold(2)
+    expected = cross_val_score(make_pipeline(search), X, y, cv=2, error_score="raise")
+    with config_context(enable_metadata_routing=True):
+        np.testing.assert_array_equal(cross_val_score(make_pipeline(search), X, y, cv=2), expected)
+        assert np.isfinite(cross_val_score(nested, X, y, cv=outer, params={"groups": groups})).all()
+
+
+def test_one_failing_scorer_leaves_the_others():
+    def picky(model, X, y):
+        return 1 / model.alpha
+
+    search = HessianSearchCV(
+        quick(), {"alpha": [0, 1]}, cv=2, scoring={"picky": picky, "r2": "r2"}, refit="r2"
+    )
+    with pytest.warns(UserWarning, match="'picky' failed"):
+        results = search.fit(*make_windows(nonlinear(60), 3)).cv_results_
+    assert np.isfinite(results["mean_test_r2"]).all() and np.isnan(
+        results["mean_test_picky"]
+    ).tolist() == [True, False]

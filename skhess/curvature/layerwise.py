@@ -21,7 +21,7 @@ from torch import Tensor
 from skhess._utils.sampling import chunks
 from skhess.network.activations import tanh_
 from skhess.network.architecture import affine, forward
-from skhess.network.hardware import fast_arithmetic, matmul
+from skhess.network.hardware import fast_arithmetic, matmul, widest_float
 from skhess.network.losses import ElementwiseLoss
 
 # Values in a chunk's widest tensor: a processor is fastest in cache, an accelerator in bulk.
@@ -42,14 +42,49 @@ class Perceptrons:
     skip: Tensor | None = None
 
 
+class OutputDerivatives(NamedTuple):
+    """Each row's gradient and Hessian of any loss, in a basis in which that Hessian is diagonal."""
+
+    #: Both (rows, outputs).
+    gradient: Tensor
+    hessian: Tensor
+    #: (rows, outputs, outputs): each row of a matrix is a direction in the outputs.
+    basis: Tensor
+
+    @classmethod
+    def of(cls, gradient: Tensor, hessians: Tensor) -> "OutputDerivatives":
+        values, vectors = (each.to(gradient) for each in torch.linalg.eigh(hessians.cpu()))
+        return cls((vectors * gradient.unsqueeze(-1)).sum(1), values, vectors.mT)
+
+
+class Centring(NamedTuple):
+    """How the inputs, and the outputs' offset, follow each window's level.
+
+    The input trace is taken in the windows before they were centred.
+    """
+
+    #: (inputs, windows): which inputs make up each window, and their weights in its level.
+    members: Tensor
+    weights: Tensor
+    #: (outputs, windows): which level is added to each output.
+    offsets: Tensor
+    #: (rows, windows): how much of a change in the level is taken out of its window.
+    shares: Tensor
+
+    def through(self, jacobian: Tensor, rows: slice) -> Tensor:
+        """Take (networks, rows, any, inputs) derivatives to the inputs before centring."""
+        totals = (jacobian @ self.members) * self.shares[rows].unsqueeze(1)
+        return jacobian - totals @ self.weights.T
+
+
 class LayerwiseTraces(NamedTuple):
-    """Means over rows, in float64."""
+    """Means over rows, in float64 where the device has it."""
 
     #: (networks, inputs): the diagonal of the input Hessian.
     inputs: Tensor
     #: (networks, layers)
     layers: Tensor
-    #: (outputs, inputs): ∂ŷ/∂x of the networks' average, and its square.
+    #: (outputs, inputs): ∂ŷ/∂x of the networks' average in their own inputs, and its square.
     slope: Tensor
     slope_squared: Tensor
 
@@ -58,8 +93,9 @@ def layerwise_traces(
     networks: Perceptrons,
     inputs: Tensor,
     targets: Tensor,
-    loss: ElementwiseLoss,
+    loss: ElementwiseLoss | OutputDerivatives,
     chunk_size: int | None = None,
+    centring: Centring | None = None,
 ) -> LayerwiseTraces:
     widest = max(max(weight.shape[1:]) for weight, _ in networks.layers)
     per_row = len(networks.layers[0][0]) * targets.shape[1] * widest
@@ -67,13 +103,19 @@ def layerwise_traces(
     with fast_arithmetic():
         sums: list[Any] = [0.0] * 4
         for rows in chunks(len(inputs), chunk_size or max(32, budget // per_row)):
-            parts = _sum_over_rows(networks, inputs[rows], targets[rows], loss)
+            own = OutputDerivatives(*(t[rows] for t in loss)) if isinstance(loss, tuple) else loss
+            centred = centring and centring._replace(shares=centring.shares[rows])
+            parts = _sum_over_rows(networks, inputs[rows], targets[rows], own, centred)
             sums = [total + part for total, part in zip(sums, parts, strict=True)]
         return LayerwiseTraces(*(total / len(inputs) for total in sums))
 
 
 def _sum_over_rows(
-    networks: Perceptrons, inputs: Tensor, targets: Tensor, loss: ElementwiseLoss
+    networks: Perceptrons,
+    inputs: Tensor,
+    targets: Tensor,
+    loss: ElementwiseLoss | OutputDerivatives,
+    centring: Centring | None,
 ) -> list[Tensor]:
     weights = [weight for weight, _ in networks.layers]
     n_networks, (n_rows, n_outputs) = len(weights[0]), targets.shape
@@ -95,11 +137,15 @@ def _sum_over_rows(
     outputs = forward(networks.layers, inputs, linear, activate)
     if networks.skip is not None:
         outputs += matmul(inputs, networks.skip[:-1]) + networks.skip[-1]
-    output_gradient = loss.gradient(outputs, targets).div_(n_outputs).unsqueeze(-1)
-    output_hessian = loss.output_hessian(outputs, targets).div_(n_outputs)
+    jacobian = weights[-1].mT.unsqueeze(1).expand(-1, n_rows, -1, -1)
+    if isinstance(loss, OutputDerivatives):
+        output_gradient, output_hessian = loss.gradient[None, ..., None], loss.hessian[None]
+        jacobian = loss.basis @ jacobian
+    else:
+        output_gradient = loss.gradient(outputs, targets).div_(n_outputs).unsqueeze(-1)
+        output_hessian = loss.output_hessian(outputs, targets).div_(n_outputs)
 
     # One sweep back gives the Gauss-Newton term of every layer, and ∂L/∂a for c.
-    jacobian = weights[-1].mT.unsqueeze(1).expand(-1, n_rows, -1, -1)
     traces, c = [output_hessian.sum(-1)], {}
     for depth in reversed(range(len(slopes))):
         if (second := seconds[depth]) is not None:
@@ -109,15 +155,18 @@ def _sum_over_rows(
         jacobian = _times(jacobian, weights[depth].mT)
     if networks.skip is not None:
         jacobian = jacobian + networks.skip[:-1].T
-    diagonal = jacobian.square().mul_(output_hessian.unsqueeze(-1)).sum((1, 2)).double()
+    wide, whole = widest_float(inputs.device), jacobian
+    if centring is not None:
+        whole = centring.through(jacobian, slice(None)) + centring.offsets @ centring.weights.T
+    diagonal = whole.square().mul_(output_hessian.unsqueeze(-1)).sum((1, 2)).to(wide)
 
     if c:
         dense = [c[k] if k in c else torch.zeros_like(slope) for k, slope in enumerate(slopes)]
         for depth, trace in enumerate(_second_order_traces(weights, slopes, dense)):
             traces[depth] += trace
-        diagonal += _second_order_input_diagonal(weights, slopes, dense)
-    layers = (torch.stack(norms, 1) * torch.stack(traces, 1)).sum(2, dtype=torch.float64)
-    average = jacobian.mean(0).double()
+        diagonal += _second_order_input_diagonal(weights, slopes, dense, centring)
+    layers = (torch.stack(norms, 1) * torch.stack(traces, 1)).sum(2, dtype=wide)
+    average = jacobian.mean(0).to(wide)
     return [diagonal, layers, average.sum(0), average.square().sum(0)]
 
 
@@ -169,15 +218,19 @@ def _second_order_traces(
 
 
 def _second_order_input_diagonal(
-    weights: list[Tensor], slopes: list[Tensor], c: list[Tensor]
+    weights: list[Tensor], slopes: list[Tensor], c: list[Tensor], centring: Centring | None
 ) -> Tensor:
     """Return the diagonal of S_0, summed over rows.
 
     Inputs are usually few, so here it is cheaper to carry J_(k←0) = ∂z_k/∂x forwards.
     """
-    diagonal = (weights[0].square() * c[0].sum(1, keepdim=True)).sum(-1).double()
+    diagonal = (weights[0].square() * c[0].sum(1, keepdim=True)).sum(-1) * (centring is None)
+    diagonal = diagonal.to(widest_float(diagonal.device))
     for rows in _row_chunks(c[0], weights[0].shape[1] * max(c_k.shape[-1] for c_k in c)):
         jacobian = weights[0].unsqueeze(1)
+        if centring is not None:
+            jacobian = centring.through(jacobian.mT, rows).mT
+            diagonal += (jacobian.square() * c[0][:, rows].unsqueeze(2)).sum((1, 3))
         for weight, slope, c_k in zip(weights[1:], slopes, c[1:], strict=False):
             jacobian = _times(jacobian * slope[:, rows].unsqueeze(2), weight)
             diagonal += matmul(jacobian.square(), c_k[:, rows].unsqueeze(-1)).sum((1, 3))

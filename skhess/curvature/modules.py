@@ -1,30 +1,34 @@
 """The traces of a torch module, by whichever method suits it."""
 
-import copy
 from dataclasses import dataclass, replace
-from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from skhess.curvature.layerwise import Perceptrons, layerwise_traces
-from skhess.curvature.products import Hessian
+from skhess.curvature.layerwise import (
+    LayerwiseTraces,
+    OutputDerivatives,
+    Perceptrons,
+    layerwise_traces,
+)
+from skhess.curvature.objective import Objective, are_close
+from skhess.curvature.products import Diagonal, Hessian, Kind
 from skhess.curvature.result import HessianTraces
 from skhess.curvature.sequential import as_perceptron
+from skhess.curvature.spectrum import eigenpairs
 from skhess.network.hardware import fast_arithmetic
-from skhess.network.losses import ElementwiseLoss
+from skhess.network.losses import SquaredError
 
-#: Modules that act alike in training and evaluation, and so need no copy.
-_MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Softplus)
+#: The layer-wise method holds an (outputs, outputs) matrix for each row, up to this many values.
+_OUTPUT_HESSIAN_VALUES = 2**26
+_KINDS: tuple[Kind, Kind] = ("input", "weights")
 
 
 @dataclass(frozen=True)
 class Options:
     """The checked arguments of `hessian_traces`."""
 
-    loss: ElementwiseLoss
     exact: bool | None
     n_probes: int
     n_eigenvalues: int
@@ -32,106 +36,121 @@ class Options:
     chunk_size: int | None
 
 
-def module_traces(module: nn.Module, X: Any, y: Any, options: Options) -> HessianTraces:
-    """Take the traces in evaluation mode, leaving the module's weights, gradients and mode be."""
-    with torch.inference_mode(False), torch.enable_grad():
-        with fast_arithmetic():
-            if any(type(part) not in _MODELESS for part in module.modules()):
-                module = copy.deepcopy(module).eval()
-            if any(parameter.element_size() < 4 for parameter in module.parameters()):
-                module = copy.deepcopy(module).float()  # half precision would drown the sums
-            inputs, targets = _checked_rows(module, X, y)
-            perceptron = None if options.exact is False else as_perceptron(module, inputs)
-        if perceptron is None:
-            traces = _product_traces(module, inputs, targets, options)
-        else:
-            [traces] = perceptron_traces(perceptron, inputs, targets, options)
-        return with_eigenvalues(traces, module, inputs, targets, options)
-
-
-def perceptron_traces(
-    networks: Perceptrons, inputs: Tensor, targets: Tensor, options: Options
-) -> list[HessianTraces]:
-    traces = layerwise_traces(networks, inputs, targets, options.loss, options.chunk_size)
-    names = tuple(f"layer{number}" for number in range(1, len(networks.layers) + 1))
-    return [
-        HessianTraces(tuple(own_inputs), tuple(own_layers), layer_names=names)
-        for own_inputs, own_layers in zip(
-            traces.inputs.tolist(), traces.layers.tolist(), strict=True
-        )
-    ]
-
-
-def with_eigenvalues(
-    traces: HessianTraces, module: nn.Module, inputs: Tensor, targets: Tensor, options: Options
-) -> HessianTraces:
+def module_traces(objective: Objective, options: Options) -> HessianTraces:
+    traces = None if options.exact is False else _perceptron_traces(objective, options.chunk_size)
+    if traces is None:
+        traces = _product_traces(objective.in_chunks(options.chunk_size), options)
     if not options.n_eigenvalues:
         return traces
-    of_input, of_weights = (
-        hessian.largest_eigenvalues(options.n_eigenvalues, options.seed)
-        for hessian in _hessians(module, inputs, targets, options)
-    )
+    of_input, of_weights = (largest_eigenvalues(objective, kind, options) for kind in _KINDS)
     return replace(traces, input_eigenvalues=of_input, weight_eigenvalues=of_weights)
 
 
-def _hessians(
-    module: nn.Module, inputs: Tensor, targets: Tensor, options: Options
-) -> list[Hessian]:
+def by_network(traces: LayerwiseTraces) -> list[HessianTraces]:
+    names = tuple(f"layer{number}" for number in range(1, traces.layers.shape[1] + 1))
+    each = zip(traces.inputs.tolist(), traces.layers.tolist(), strict=True)
     return [
-        Hessian(module, inputs, targets, options.loss, options.chunk_size, of_input=flag)
-        for flag in (True, False)
+        HessianTraces(
+            tuple(inputs),
+            tuple(layers),
+            layer_names=names,
+            layer_standard_errors=(0.0,) * len(names),
+        )
+        for inputs, layers in each
     ]
 
 
-def _product_traces(
-    module: nn.Module, inputs: Tensor, targets: Tensor, options: Options
-) -> HessianTraces:
-    of_input, of_weights = (
-        hessian.diagonal(options.exact, options.n_probes, options.seed)
-        for hessian in _hessians(module, inputs, targets, options)
-    )
-    sizes = {name: parameter.numel() for name, parameter in module.named_parameters()}
-    layers: dict[str, float] = {}
-    for name, part in zip(
-        sizes, np.split(of_weights.values, list(accumulate(sizes.values()))), strict=False
+def largest_eigenvalues(objective: Objective, kind: Kind, options: Options) -> tuple[float, ...]:
+    hessian, count = Hessian(objective.in_chunks(options.chunk_size), kind), options.n_eigenvalues
+    if not hessian.size:
+        return ()
+    return tuple(eigenpairs(hessian, count, options.seed, both_ends=False)[0][:count].tolist())
+
+
+def _perceptron_traces(objective: Objective, chunk_size: int | None) -> HessianTraces | None:
+    """Return None unless the module is a plain, unfrozen MLP, and the loss a sum over rows."""
+    batches = objective.batches
+    if any(
+        list(batch.inputs) != [0] or not batch.inputs[0].is_floating_point() for batch in batches
     ):
-        owner = name.rpartition(".")[0] or type(module).__name__
-        layers[owner] = layers.get(owner, 0) + float(part.sum())
+        return None
+    if not all(parameter.requires_grad for parameter in objective.module.parameters()):
+        return None
+    with fast_arithmetic():
+        networks = as_perceptron(objective.module, batches[0].inputs[0])
+    if networks is None or any(batch.inputs[0].ndim != 2 for batch in batches):
+        return None
+    inputs, targets = _joined([b.inputs[0] for b in batches]), _joined([b.targets for b in batches])
+    loss = SquaredError() if objective.loss is None else _output_derivatives(objective, networks)
+    if loss is None:
+        return None
+    n_outputs = networks.layers[-1][0].shape[-1]
+    targets = (
+        targets.reshape(len(inputs), -1)
+        if objective.loss is None
+        else inputs.new_empty(len(inputs), n_outputs)
+    )
+    [traces] = by_network(layerwise_traces(networks, inputs, targets, loss, chunk_size))
+    return traces
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _output_derivatives(objective: Objective, networks: Perceptrons) -> OutputDerivatives | None:
+    """Differentiate any loss in the outputs. Return None if it couples rows, or is too wide."""
+    n_rows, n_outputs = objective.n_rows, networks.layers[-1][0].shape[-1]
+    if n_rows * n_outputs**2 > _OUTPUT_HESSIAN_VALUES:
+        return None
+    with torch.no_grad():
+        each = [objective.outputs(batch.inputs) for batch in objective.batches]
+    outputs = torch.cat([own.reshape(-1, n_outputs) for own in each]).requires_grad_()
+    parts = zip(outputs.split([len(own) for own in each]), each, objective.batches, strict=True)
+    losses = [n_rows * objective.value(part.view_as(own), batch) for part, own, batch in parts]
+    [gradient] = torch.autograd.grad(losses, outputs, create_graph=True)
+
+    def times(vectors: Tensor) -> Tensor:
+        if not gradient.requires_grad:
+            return torch.zeros_like(outputs)
+        vectors = vectors.expand_as(outputs)
+        return torch.autograd.grad(gradient, outputs, vectors, True, materialize_grads=True)[0]
+
+    hessian = torch.stack(
+        [times(unit) for unit in torch.eye(n_outputs, device="cpu").to(outputs)], dim=1
+    )
+    probe = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0), device="cpu").to(
+        outputs
+    )
+    if not are_close(times(probe), (hessian * probe.unsqueeze(1)).sum(-1)):
+        return None
+    return OutputDerivatives.of(gradient.detach(), hessian)
+
+
+def _product_traces(objective: Objective, options: Options) -> HessianTraces:
+    hessians = [Hessian(objective, kind) for kind in _KINDS]
+    of_input, of_weights = (
+        h.diagonal(options.exact, options.n_probes, options.seed) for h in hessians
+    )
+    owners = [
+        name.rpartition(".")[0] or type(objective.module).__name__ for name in hessians[1].variables
+    ]
+    names = tuple(dict.fromkeys(owners))
+    in_layer = np.array(owners)[:, None] == names
+    by_tensor = np.add.reduceat(of_weights.values, np.cumsum([0, *hessians[1].sizes[:-1]]))
     return HessianTraces(
         tuple(of_input.values.tolist()),
-        tuple(layers.values()),
-        layer_names=tuple(layers),
+        tuple((by_tensor @ in_layer).tolist()),
+        layer_names=names,
         exact=of_input.exact and of_weights.exact,
-        input_standard_error=of_input.standard_error,
-        weight_standard_error=of_weights.standard_error,
+        input_standard_error=_standard_error(of_input),
+        weight_standard_error=_standard_error(of_weights),
+        layer_standard_errors=tuple(_standard_error(of_weights, own) for own in in_layer.T),
     )
 
 
-def _checked_rows(module: nn.Module, X: Any, y: Any) -> tuple[Tensor, Tensor]:
-    """Return the inputs, and the targets as (rows, outputs), in the module's dtype and device."""
-    like = next(module.parameters(), None)
-    if like is None:
-        raise ValueError("The module has no parameters, so it has no weight Hessian.")
-    inputs, targets = (
-        (
-            data.detach().clone()
-            if isinstance(data, Tensor)
-            else torch.from_numpy(np.array(data, order="C"))
-        ).to(like)
-        for data in (X, y)
-    )
-    for name, values in (("X", inputs), ("y", targets)):
-        if not values.numel() or not values.sum(dtype=torch.float64).isfinite():
-            raise ValueError(f"{name} is empty or holds NaN or infinity. Pass finite rows.")
-    try:
-        n_outputs = module(inputs[:1]).numel()
-    except RuntimeError as error:
-        raise ValueError(
-            f"The module does not take X, of shape {tuple(inputs.shape)}: {error}"
-        ) from error
-    if len(targets) != len(inputs) or targets[0].numel() != n_outputs:
-        raise ValueError(
-            f"y has the shape {tuple(targets.shape)}, but the module gives {n_outputs} outputs for "
-            f"each of {len(inputs)} rows. Pass one target for each output."
-        )
-    return inputs, targets.reshape(len(inputs), n_outputs)
+def _standard_error(diagonal: Diagonal, tensors: np.ndarray | slice = slice(None)) -> float:
+    if diagonal.estimates is None:
+        return 0.0
+    totals = diagonal.estimates[:, tensors].sum(1)
+    return float(totals.std(ddof=1) / np.sqrt(len(totals)))

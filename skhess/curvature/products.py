@@ -3,33 +3,27 @@
     Tr H = Σ_i e_iᵀ H e_i = E[vᵀ H v]
 
 The sum over the basis is exact. The mean over random sign vectors v is Hutchinson's estimate.
+The Gauss-Newton matrix is Jᵀ H(ŷ) J, for the Jacobian J of the outputs ŷ.
 """
 
-import copy
-from collections.abc import Callable, Iterator
-from functools import partial, reduce
-from operator import add
-from threading import Lock
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse.linalg import LinearOperator, eigsh
-from torch import Tensor, nn
-from torch.func import functional_call, grad, vjp, vmap
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor
 
 from skhess._utils.sampling import chunks
-from skhess.network.losses import ElementwiseLoss
+from skhess.curvature.objective import Batch, Objective
 
 #: A trace is exact, unasked, while (products x parameters x rows) stays under this.
 _AFFORDABLE = 2e9
-_ROWS_AT_ONCE = 256
 _VALUES_AT_ONCE = 2**23  # of (vectors x parameters x rows)
+#: Repeated products keep the batches' graphs, as far as these hold this many bytes.
+_GRAPH_BYTES = 2**30
 
-# Fused attention has no second derivative, and the switch for it is shared by all threads.
-_ATTENTION_SETTING = Lock()
-
+Kind = Literal["input", "weights", "gauss_newton"]
+#: Maps (vectors, size) to their products.
 Product = Callable[[Tensor], Tensor]
 
 
@@ -38,106 +32,144 @@ class Diagonal(NamedTuple):
 
     values: np.ndarray
     exact: bool
-    #: Of the sum of the values.
-    standard_error: float
+    #: (probes, tensors): each probe's estimate of each tensor's trace. None if exact.
+    estimates: np.ndarray | None
 
 
 class Hessian:
-    """The Hessian of the mean loss in the weights, or in a shift of every row's input.
+    """The Hessian of an objective in the weights, or in a shift of every row's real inputs.
 
     Rows do not interact in evaluation mode, so the latter is the mean of the rows' own Hessians.
     """
 
-    def __init__(
-        self,
-        module: nn.Module,
-        inputs: Tensor,
-        targets: Tensor,
-        loss: ElementwiseLoss,
-        chunk_size: int | None,
-        *,
-        of_input: bool,
-    ) -> None:
-        # A copy, since functional_call does not restore a layer that is used twice.
-        self._module = copy.deepcopy(module)
-        self._inputs, self._targets, self._of_input = inputs, targets, of_input
-        self._loss = loss
-        self._chunk_size = min(chunk_size or _ROWS_AT_ONCE, len(inputs))
-        self._parameters = {name: value.detach() for name, value in module.named_parameters()}
-        self._sizes = [value.numel() for value in self._parameters.values()]
-        self._point = (
-            inputs.new_zeros(inputs[0].numel())
-            if of_input
-            else torch.cat([value.flatten() for value in self._parameters.values()])
-        )
-        self.size = len(self._point)
+    def __init__(self, objective: Objective, kind: Kind) -> None:
+        self.objective, self._kind = objective, kind
+        #: The tensors to differentiate in, by name.
+        self.variables: dict = objective.trained
+        self._like = next(iter(self.variables.values()))
+        self._n_weights = sum(each.numel() for each in self.variables.values())
+        if kind == "input":
+            self.variables = _shifts(objective.batches)
+        self.sizes = [each.numel() for each in self.variables.values()]
+        self.size = sum(self.sizes)
+        self._kept: dict[int, Product] = {}
+        self._bytes = 0
+
+    @property
+    def precision(self) -> float:
+        return torch.finfo(self._like.dtype).eps
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        """Multiply (vectors, size), keeping what can serve again."""
+        with torch.inference_mode(False), torch.enable_grad():
+            tensor, total = self._like.new_tensor(vectors), np.zeros(vectors.shape)
+            for product in self._products():
+                for part in chunks(len(vectors), self._at_once):
+                    total[part] += product(tensor[part]).cpu().numpy()
+        return total
 
     def diagonal(self, exact: bool | None, n_probes: int, seed: int) -> Diagonal:
-        if exact is None:
-            exact = (
-                self.size <= n_probes
-                or self.size * sum(self._sizes) * len(self._inputs) <= _AFFORDABLE
-            )
-        count = self.size if exact else n_probes
-        at_once = min(_VALUES_AT_ONCE // (sum(self._sizes) * self._chunk_size), 256)
-        diagonal = torch.zeros_like(self._point, dtype=torch.float64)
-        estimates = diagonal.new_zeros(count)
-        for product in self._products():
-            rng = np.random.default_rng(seed)  # every chunk of rows meets the same probes
-            for part in chunks(count, at_once):
+        if exact is None or not self.size:
+            cost = self.size * self._n_weights * self.objective.n_rows
+            exact = self.size <= n_probes or cost <= _AFFORDABLE
+        count, starts = self.size if exact else n_probes, np.cumsum([0, *self.sizes[:-1]])
+        diagonal, estimates = np.zeros(self.size), np.zeros((count, len(self.sizes)))
+        for batch in self.objective.batches if self.size else []:
+            product = self._product(batch)
+            rng = np.random.default_rng(seed)  # every batch meets the same probes
+            for part in chunks(count, self._at_once):
                 vectors = self._basis(part) if exact else self._signs(part, rng)
-                terms = vectors * (vmap(product)(vectors) if at_once > 1 else product(vectors[0]))
-                diagonal += terms.sum(0)
-                estimates[part] += terms.sum(1)
-        if exact:
-            return Diagonal(diagonal.cpu().numpy(), True, 0.0)
-        return Diagonal(diagonal.cpu().numpy() / count, False, estimates.std().item() / count**0.5)
-
-    def largest_eigenvalues(self, count: int, seed: int) -> tuple[float, ...]:
-        def multiply(vector: np.ndarray) -> np.ndarray:
-            tensor = self._point.new_tensor(vector.ravel())
-            return reduce(add, (each(tensor).double() for each in self._products())).cpu().numpy()
-
-        start = np.random.default_rng(seed).standard_normal(self.size)
-        if self.size <= max(2 * count + 1, 20):  # Lanczos would take as many products
-            values = np.linalg.eigvalsh([multiply(unit) for unit in np.eye(self.size)])
-        elif not multiply(start).any():
-            values = np.zeros(count)
-        else:
-            operator = LinearOperator((self.size, self.size), multiply, dtype=np.float64)
-            tolerance = torch.finfo(self._point.dtype).eps ** 0.75
-            values = eigsh(
-                operator, count, which="LA", v0=start, tol=tolerance, return_eigenvectors=False
-            )
-        return tuple(sorted(values.tolist(), reverse=True)[:count])
-
-    def _products(self) -> Iterator[Product]:
-        """Yield the function v -> Hv of each chunk of rows. They add up to the whole."""
-        for rows in chunks(len(self._inputs), self._chunk_size):
-            yield self._product(rows)
-
-    def _product(self, rows: slice) -> Product:
-        transposed = vjp(grad(partial(self._objective, rows=rows)), self._point)[1]
-        return lambda vector: transposed(vector)[0]
-
-    def _objective(self, point: Tensor, rows: slice) -> Tensor:
-        inputs, targets, parameters = self._inputs[rows], self._targets[rows], self._parameters
-        if self._of_input:
-            inputs = inputs + point.view(inputs.shape[1:])
-        else:
-            parts = zip(parameters.items(), point.split(self._sizes), strict=True)
-            parameters = {name: part.view_as(value) for (name, value), part in parts}
-        with _ATTENTION_SETTING, sdpa_kernel(SDPBackend.MATH):
-            outputs = functional_call(self._module, parameters, (inputs,))
+                terms = (vectors * product(vectors)).cpu().numpy()
+                diagonal += terms.sum(0, dtype=np.float64)
+                estimates[part] += np.add.reduceat(terms, starts, axis=1)
         return (
-            self._loss.value(outputs.reshape(targets.shape), targets).sum() / self._targets.numel()
+            Diagonal(diagonal, True, None)
+            if exact
+            else Diagonal(diagonal / count, False, estimates)
         )
 
+    @property
+    def _at_once(self) -> int:
+        n_rows = len(self.objective.batches[0].targets)
+        return min(_VALUES_AT_ONCE // (self._n_weights * n_rows), 256)
+
+    def _products(self) -> Iterator[Product]:
+        def count(saved: Tensor) -> Tensor:
+            self._bytes += saved.numel() * saved.element_size()
+            return saved.detach()
+
+        for number, batch in enumerate(self.objective.batches):
+            if number not in self._kept and self._bytes < _GRAPH_BYTES:
+                with torch.autograd.graph.saved_tensors_hooks(count, lambda saved: saved):
+                    self._kept[number] = self._product(batch)
+            yield self._kept.get(number) or self._product(batch)
+
+    def _product(self, batch: Batch) -> Product:
+        """Return the function v -> Hv of a batch. Those of all batches add up to the whole."""
+        inputs, variables = batch.inputs, list(self.variables.values())
+        if self._kind == "input":
+            inputs = inputs | {key: inputs[key] + shift for key, shift in self.variables.items()}
+        outputs = self.objective.outputs(inputs)
+        if self._kind != "gauss_newton":
+            return _transposed(
+                _gradient(self.objective.value(outputs, batch), variables), variables
+            )
+        if not isinstance(outputs, Tensor):
+            raise TypeError("The Gauss-Newton matrix needs a module that returns one tensor.")
+        free, dual = (
+            each.requires_grad_() for each in (outputs.detach(), torch.zeros_like(outputs))
+        )
+        jacobian = _transposed(_gradient((outputs * dual).sum(), variables), [dual])
+        hessian = _transposed(_gradient(self.objective.value(free, batch), [free]), [free])
+        transposed = _transposed(outputs.flatten(), variables)
+        return lambda vectors: transposed(hessian(jacobian(vectors)))
+
     def _basis(self, part: slice) -> Tensor:
-        vectors = self._point.new_zeros(part.stop - part.start, self.size)
+        vectors = self._like.new_zeros(part.stop - part.start, self.size)
         vectors.diagonal(part.start).fill_(1)
         return vectors
 
     def _signs(self, part: slice, rng: np.random.Generator) -> Tensor:
         uniform = rng.random((part.stop - part.start, self.size), dtype=np.float32)
-        return torch.from_numpy(uniform < 0.5).to(self._point) * 2 - 1
+        return torch.from_numpy(uniform < 0.5).to(self._like) * 2 - 1
+
+
+def _shifts(batches: list[Batch]) -> dict[int | str, Tensor]:
+    """Return zeros to add to each real input. Those whose shape varies by batch have no mean."""
+    return {
+        key: torch.zeros_like(first[0]).requires_grad_()
+        for key, first in batches[0].inputs.items()
+        if first.is_floating_point()
+        and all(batch.inputs[key].shape[1:] == first.shape[1:] for batch in batches)
+    }
+
+
+def _gradient(value: Tensor, variables: Sequence[Tensor]) -> Tensor:
+    parts = torch.autograd.grad(value, variables, create_graph=True, materialize_grads=True)
+    return torch.cat([part.flatten() for part in parts])
+
+
+def _transposed(values: Tensor, variables: Sequence[Tensor]) -> Product:
+    """Return the function that multiplies vectors by the Jacobian of flat values, from the left."""
+
+    def product(vectors: Tensor) -> Tensor:
+        count, parts = len(vectors), [None] * len(variables)
+        try:
+            if values.requires_grad:
+                parts = torch.autograd.grad(  # type: ignore[assignment]
+                    values,
+                    variables,
+                    vectors if count > 1 else vectors[0],
+                    retain_graph=True,
+                    allow_unused=True,
+                    is_grads_batched=count > 1,
+                )
+        except RuntimeError as error:
+            raise ValueError(f"The module or its loss has no second derivative: {error}") from error
+        flat = [
+            vectors.new_zeros(count, each.numel()) if part is None else part.reshape(count, -1)
+            for each, part in zip(variables, parts, strict=True)
+        ]
+        return torch.cat(flat, dim=1)
+
+    return product

@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class HessianTraces:
-    """Traces of the Hessians of the mean squared error.
+    """Traces of the Hessians of a loss, by default the mean squared error.
 
     For an ensemble they are averaged over its networks.
 
@@ -25,6 +25,8 @@ class HessianTraces:
         False if a trace is a stochastic estimate.
     input_standard_error, weight_standard_error : float
         The standard errors of estimates; 0 for an exact trace.
+    layer_standard_errors : tuple of float
+        The same, for each of `layers`.
     input_eigenvalues, weight_eigenvalues : tuple of float
         The largest eigenvalues, in descending order, if any were asked for.
     networks : tuple of HessianTraces
@@ -50,6 +52,7 @@ class HessianTraces:
     input_eigenvalues: tuple[float, ...] = ()
     weight_eigenvalues: tuple[float, ...] = ()
     networks: tuple["HessianTraces", ...] = ()
+    layer_standard_errors: tuple[float, ...] = ()
 
     @property
     def input(self) -> float:
@@ -90,6 +93,7 @@ def average(networks: Sequence[HessianTraces]) -> HessianTraces:
         return tuple(float(np.mean(rank)) for rank in ranks)
 
     fields: dict = by_name("inputs", "input_names") | by_name("layers", "layer_names")
+    fields |= by_name("layer_standard_errors", "layer_names")
     return HessianTraces(
         **fields,
         exact=all(each.exact for each in networks),

@@ -16,8 +16,10 @@ def as_perceptron(module: nn.Module, inputs: Tensor) -> Perceptrons | None:
     linears = [part for part in parts if type(part) is nn.Linear]
     if inputs.ndim != 2 or not linears or (parts[0], parts[-1]) != (linears[0], linears[-1]):
         return None
-    owned = [id(parameter) for linear in linears for parameter in linear.parameters()]
-    if sorted(owned) != sorted(map(id, module.parameters())):  # shared weights, or others besides
+    owned = [
+        id(each) for linear in linears for each in (linear.weight, linear.bias) if each is not None
+    ]
+    if sorted(owned) != sorted(map(id, module.parameters())):  # shared, computed or other weights
         return None
 
     places = [k for k, part in enumerate(parts) if type(part) is nn.Linear]
@@ -55,10 +57,12 @@ def _unnested(module: nn.Module) -> Iterator[nn.Module]:
 
 def _is_elementwise(function: nn.Module, like: Tensor) -> bool:
     """Test that the Jacobian is diagonal, since then Jᵀv = v ⊙ Jᵀ1 for any v."""
+    if any(isinstance(part, nn.Hardsigmoid) for part in function.modules()):
+        return False  # torch has no second derivative of it, so the other method writes it out
     if type(function) in (nn.ReLU, nn.Tanh, nn.Identity):
         return True
     generator = torch.Generator().manual_seed(0)
-    point, direction = torch.randn(2, 3, like.shape[1], generator=generator).to(like)
+    point, direction = torch.randn(2, 3, like.shape[1], generator=generator, device="cpu").to(like)
     point.requires_grad_()
     value = function(point.clone())
     if value.shape != point.shape or not value.requires_grad:

@@ -3,25 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
-from torch import nn
 
 from skhess._utils.arguments import flag, integer, optional_integer
-from skhess.curvature.modules import Options, module_traces, perceptron_traces, with_eigenvalues
+from skhess.curvature.modules import Options, by_network, largest_eigenvalues, module_traces
+from skhess.curvature.objective import LossFunction
 from skhess.curvature.result import HessianTraces, average
-from skhess.estimator.forecast import for_history
-from skhess.estimator.tabular import check_rows, check_targets
-from skhess.estimator.unwrapping import Inner, final_estimator, unwrap
-from skhess.forecaster import MLPForecaster
-from skhess.forecasting.step_networks import StepNetworks
-from skhess.forecasting.step_training import step_table
-from skhess.network.hardware import resolve_device
-from skhess.network.losses import SquaredError
-from skhess.regressor.export import StandardisedNetworks, sequential
-from skhess.regressor.predictor import Predictor
-from skhess.series.libraries import column_names
-from skhess.series.windows import cut_windows
+from skhess.estimator.subjects import Networks, Subject, find_subjects
+from skhess.regressor.sensitivity import input_objective, predictor_traces
 
 
 def hessian_traces(
@@ -29,6 +18,7 @@ def hessian_traces(
     X: Any,
     y: Any = None,
     *,
+    loss: LossFunction | None = None,
     exog: Any = None,
     past_exog: Any = None,
     n_eigenvalues: int = 0,
@@ -37,7 +27,7 @@ def hessian_traces(
     random_state: int = 0,
     chunk_size: int | None = None,
 ) -> HessianTraces:
-    """Measure the curvature of a model's mean squared error, in its inputs and in its weights.
+    """Measure the curvature of a model's loss, in its inputs and in its weights.
 
     A multilayer perceptron's traces are exact at any size. Any other module goes through
     Hessian-vector products: exact where that is affordable, and otherwise estimated.
@@ -45,13 +35,17 @@ def hessian_traces(
     Parameters
     ----------
     model : estimator or torch.nn.Module
-        A fitted :class:`MLPForecaster`, scikit-learn ``MLPRegressor`` or skorch regressor, bare or
+        A fitted :class:`MLPForecaster`, scikit-learn ``MLPRegressor`` or skorch net, bare or
         inside a pipeline, target transform or search; or a twice-differentiable module. A
         forecaster's traces are in its standardised units.
-    X, y : array-like or tensor
-        The rows on which to measure, as the model takes them. For a model from ``fit_series``,
-        X may instead be the series, with no y. The traces are then those of its step networks'
+    X, y : array-like, tensor or DataLoader
+        The rows on which to measure, as the model takes them. A module may take a tuple or dict of
+        inputs, or X may be a loader of (inputs, targets), with no y. For a model from
+        ``fit_series``, X may be the series. The traces are then those of its step networks'
         median or, under ``strategy="recursive"``, of its networks on the series' windows.
+    loss : callable, optional
+        For a module, a function of (outputs, targets), such as ``nn.CrossEntropyLoss()``. By
+        default, a skorch net's own criterion, and else the mean squared error.
     exog, past_exog : Series, DataFrame or array-like, optional
         The regressors over such a series, where the model has not been given them.
     n_eigenvalues : int, default=0
@@ -82,99 +76,36 @@ def hessian_traces(
     HessianTraces(input=50, weight=6, layers=(6), exact=True)
     """
     options = Options(
-        SquaredError(),
         None if exact is None else flag("exact", exact),
         integer("n_probes", n_probes, least=2),
         integer("n_eigenvalues", n_eigenvalues, least=0),
         integer("random_state", random_state, least=0),
         optional_integer("chunk_size", chunk_size),
     )
-    if y is None:
-        return _series_traces(model, X, exog, past_exog, options)
-    if exog is not None or past_exog is not None:
-        raise ValueError(
-            "exog and past_exog go with a series. Rows of X hold their own regressors."
+    with torch.inference_mode(False), torch.enable_grad():
+        subjects = find_subjects(model, X, y, exog, past_exog, loss)
+        each = [_traces(subject, options) for subject in subjects]
+    if len(each) == 1:
+        return each[0]
+    return average([network for one in each for network in one.networks or [one]])
+
+
+def _traces(subject: Subject, options: Options) -> HessianTraces:
+    if not isinstance(subject.model, Networks):
+        return _named(module_traces(subject.model, options), subject.names)
+    networks = subject.model
+    each = by_network(predictor_traces(*networks, options.chunk_size))
+    for k, traces in enumerate(each if options.n_eigenvalues else []):
+        of_input = input_objective(networks.predictor, k, networks.X, networks.y)
+        of_weights = networks.objective(range(k, k + 1))
+        each[k] = replace(
+            traces,
+            input_eigenvalues=largest_eigenvalues(of_input, "input", options),
+            weight_eigenvalues=largest_eigenvalues(of_weights, "weights", options),
         )
-    return _row_traces(model, X, y, options)
+    return average([_named(traces, subject.names) for traces in each])
 
 
-def _series_traces(
-    model: Any, y: Any, exog: Any, past_exog: Any, options: Options
-) -> HessianTraces:
-    if not hasattr(model, "_forecast_model"):
-        raise ValueError("Pass y, the targets of X. Only a model from fit_series takes a series.")
-    moved, history = for_history(model._forecast_model, y, exog, past_exog, whole=True)
-    networks, windows = moved.members.get("networks"), moved.window_member
-    if not isinstance(networks, StepNetworks):
-        assert windows is not None
-        cut = cut_windows(
-            history, windows.lags, windows.horizon, season=windows.season, pad=history.is_panel
-        )
-        return _row_traces(windows.regressor, *cut.frames(), options)
-    for transform in moved.transforms:
-        history = transform.apply(history)
-    columns, errors = step_table(networks.inputs, history, moved.horizon)
-    X, predictor = np.array(list(columns.values())).T, networks.predictor.first_outputs(1)
-    device = final_estimator(model).device
-    return _predictor_traces(predictor, X, errors[:, None], tuple(columns), device, options)
-
-
-def _row_traces(model: Any, X: Any, y: Any, options: Options) -> HessianTraces:
-    each = [_traces(inner, options) for inner in unwrap(model, X, y)]
-    return (
-        each[0] if len(each) == 1 else average([n for one in each for n in one.networks or [one]])
-    )
-
-
-def _traces(inner: Inner, options: Options) -> HessianTraces:
-    model, X, y = inner.model, inner.X, inner.y
-    if isinstance(model, MLPForecaster):
-        return _forecaster_traces(model, X, y, options)
-    if hasattr(model, "coefs_") and getattr(model, "out_activation_", None) == "identity":
-        layers = [np.vstack(pair) for pair in zip(model.coefs_, model.intercepts_, strict=True)]
-        module, values = sequential(layers, model.activation, bias=True), check_rows(model, X)
-    else:
-        module, values = getattr(model, "module_", model), X
-    if not isinstance(module, nn.Module):
-        raise TypeError(
-            "Traces need a torch module, or a fitted MLPForecaster, MLPRegressor or skorch "
-            f"regressor; got {type(model).__name__}. Fit it first, if it is one of these."
-        )
-    traces = module_traces(module, values, y, options)
-    return replace(traces, input_names=_names(X, len(traces.inputs)))
-
-
-def _forecaster_traces(model: MLPForecaster, X: Any, y: Any, options: Options) -> HessianTraces:
-    predictor, values = model._window_predictor(), check_rows(model, X)
-    y = check_targets(y, (len(values), predictor.layers[-1].shape[-1]))
-    return _predictor_traces(
-        predictor, values, y, _names(X, values.shape[1]), model.device, options
-    )
-
-
-def _predictor_traces(
-    predictor: Predictor,
-    values: np.ndarray,
-    y: np.ndarray,
-    names: tuple[str, ...],
-    device: Any,
-    options: Options,
-) -> HessianTraces:
-    device = resolve_device(device)
-    inputs, targets = (
-        torch.from_numpy(part.astype(predictor.layers[0].dtype)).to(device)
-        for part in predictor.scaler.standardise(predictor.read(values), y)
-    )
-    if predictor.columns is not None:
-        names = tuple(names[column] for column in predictor.columns)
-    each = perceptron_traces(predictor.perceptrons(device), inputs, targets, options)
-    if options.n_eigenvalues:
-        with torch.inference_mode(False):
-            for k, traces in enumerate(each):
-                module = StandardisedNetworks(predictor, range(k, k + 1)).to(inputs)
-                each[k] = with_eigenvalues(traces, module, inputs.clone(), targets.clone(), options)
-    return average([replace(traces, input_names=names) for traces in each])
-
-
-def _names(X: Any, count: int) -> tuple[str, ...]:
-    return tuple(column_names(X) or (f"x{k}" for k in range(count)))
+def _named(traces: HessianTraces, names: list[str] | None) -> HessianTraces:
+    names = names or [f"x{k}" for k in range(len(traces.inputs))]
+    return replace(traces, input_names=tuple(names))

@@ -97,8 +97,9 @@ class QuantileDistribution:
         quantiles = paths[..., :1] + offsets
         if sparse.weight.any():  # the levels well below the chance of no demand are at zero
             empty = ((1 - sparse.chance[..., None] - LEVELS) / 0.15).clip(0, 1)
-            zero = _zero(paths, history, origins)
-            quantiles += sparse.weight[..., None] * empty * (zero - quantiles)
+            # The weight counts for more at the lowest levels, which are zero in any case.
+            pull = np.minimum(sparse.weight[..., None] / (2 * np.array(LEVELS)), 1)
+            quantiles += pull * empty * (_zero(paths, history, origins) - quantiles)
         return np.sort(quantiles, axis=-1)
 
 

@@ -15,6 +15,7 @@ Operation = Callable[[], object]
 
 # Stacks beyond a processor's cache gain nothing from being longer.
 _CPU_STACK_BYTES = 2**24
+_WITHOUT_FLOAT64 = {"mps"}
 
 
 def resolve_device(device: Any) -> torch.device:
@@ -35,6 +36,10 @@ def stack_budget(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] // 4
     return _CPU_STACK_BYTES
+
+
+def widest_float(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type in _WITHOUT_FLOAT64 else torch.float64
 
 
 def uses_numpy(tensor: Tensor) -> bool:

@@ -10,12 +10,15 @@ except ModuleNotFoundError as error:
 from skhess.plot.components import ComponentsDisplay
 from skhess.plot.curvature import SearchDisplay, TracesDisplay, TrainingDisplay
 from skhess.plot.forecasts import BacktestDisplay, ForecastDisplay
+from skhess.plot.spectra import SharpnessDisplay, SpectrumDisplay
 
 __all__ = [
     "BacktestDisplay",
     "ComponentsDisplay",
     "ForecastDisplay",
     "SearchDisplay",
+    "SharpnessDisplay",
+    "SpectrumDisplay",
     "TracesDisplay",
     "TrainingDisplay",
 ]

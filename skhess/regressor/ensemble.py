@@ -8,14 +8,13 @@ from torch import Tensor
 from skhess._utils.limits import require_memory
 from skhess._utils.sampling import evenly_spaced
 from skhess.curvature.expected_error import CURVATURE_COLUMNS, Curvature, summarise
-from skhess.curvature.layerwise import layerwise_traces
-from skhess.network.losses import SquaredError
 from skhess.network.run import Run, network_bytes
 from skhess.network.settings import Settings
 from skhess.network.stopping import Outcome
 from skhess.regressor.examples import Examples
 from skhess.regressor.predictor import Predictor
 from skhess.regressor.scaling import spread
+from skhess.regressor.sensitivity import predictor_traces
 from skhess.regressor.training_set import TrainingSet
 
 _TRAIN_ERROR_ROWS = 2048
@@ -121,10 +120,9 @@ class Ensemble:
         rows = evenly_spaced(
             len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(settings.n_networks, 2)))
         )
-        inputs, targets = (data.tensor(part[rows]) for part in (data.inputs, data.targets))
         starts = self._architecture.layers(initial)
         return predictor, summarise(
-            layerwise_traces(point.perceptrons(settings.device), inputs, targets, SquaredError()),
+            predictor_traces(point, X[rows], y[rows], settings.device),
             [layer - start for layer, start in zip(layers, starts, strict=True)],
             n_rows=len(data.examples),
             train_error=train_error,

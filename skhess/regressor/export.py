@@ -24,7 +24,7 @@ class StandardisedNetworks(nn.Module):
             for k in numbers
         )
         self.register_buffer(
-            "skip", None if predictor.skip is None else torch.tensor(predictor.skip)
+            "skip", None if predictor.skip is None else torch.tensor(predictor.skip, device="cpu")
         )
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -45,7 +45,7 @@ class ForecasterModule(StandardisedNetworks):
         values = {field.name: getattr(self._scaler, field.name) for field in fields(self._scaler)}
         self._arrays = [name for name, value in values.items() if isinstance(value, np.ndarray)]
         for name in self._arrays:
-            self.register_buffer(name, torch.tensor(values[name]))
+            self.register_buffer(name, torch.tensor(values[name], device="cpu"))
 
     def forward(self, inputs: Tensor) -> Tensor:
         scaler = replace(self._scaler, **{name: getattr(self, name) for name in self._arrays})
@@ -57,7 +57,7 @@ def sequential(layers: list[np.ndarray], activation: str, *, bias: bool) -> nn.S
     """Build one network from its (inputs + 1, outputs) layers, whose last rows are the biases."""
     modules: list[nn.Module] = []
     for layer in layers:
-        matrix = torch.tensor(layer)
+        matrix = torch.tensor(layer, device="cpu")
         # On the meta device, a new layer draws nothing from the global generator.
         linear = nn.Linear(len(matrix) - 1, matrix.shape[1], bias, device="meta")
         linear.weight = nn.Parameter(matrix[:-1].T.contiguous())

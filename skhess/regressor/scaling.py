@@ -75,6 +75,15 @@ class Scaler:
             shift, scale = xp.tile(shift, steps), xp.tile(scale, steps)
         return inputs, shift, scale
 
+    def hint_slopes(self, levels: np.ndarray) -> np.ndarray:
+        """Return the derivative, in (rows, windows) levels, of what the hint adds to the inputs."""
+        if self.level_hint is None:
+            return np.zeros_like(levels)
+        low, high, centre, gain = self.level_hint[..., 0]
+        seen, width = levels.clip(low, high), high - low + (gain == 0)
+        fading = -np.sign(levels - seen) * (np.abs(levels - seen) < width) / width
+        return gain * np.where(levels == seen, 1, (seen - centre) * fading)
+
     def standardise(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inputs, shift, scale = self.transform(X)
         if not self.own_scale:

@@ -118,7 +118,9 @@ def _names(given: Any) -> list[Any] | None:
 
 def _require_no_roles(y: Any, roles: dict[str, Any], time: Any, id: Any) -> None:
     given = [role for role, names in [("time", time), ("id", id)] if names is not None]
-    given += [role for role, each in roles.items() if (names := _names(each)) and _has_columns(y, names)]
+    given += [
+        role for role, each in roles.items() if (names := _names(each)) and _has_columns(y, names)
+    ]
     if given:
         raise ValueError(f"{given[0]}= names columns of a long table. Name its target= too.")
 

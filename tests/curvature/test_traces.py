@@ -291,7 +291,7 @@ def test_scikit_learn_and_skorch_networks():
             ((twin(X) - y) ** 2).mean().item() + 2 * abs(traces.input)
         )
         with pytest.raises(TypeError, match="noise_robustness"):
-            HessianGeneralizationScorer()(model, X.numpy(), y.numpy())
+            HessianGeneralizationScorer("expected_error")(model, X.numpy(), y.numpy())
 
 
 def test_a_negative_trace_keeps_its_sign_and_earns_no_reward():
