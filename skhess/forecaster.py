@@ -81,6 +81,9 @@ class MLPForecaster(BaseForecaster):
         The chance that training drops a hidden unit.
     input_noise : float, default=0
         The standard deviation of the noise that training adds to standardised inputs.
+    sharpness : float, default=0
+        The radius of sharpness-aware training, which takes each gradient this far uphill in the
+        weights, and so favours flat minima. It doubles the cost of a step; 0 is off.
     early_stopping : {"validation", "curvature", None}, default="validation"
         With "validation", each network holds out another block of consecutive rows, and the
         weights (a moving average) of least held-out loss are kept. "curvature" keeps those of
@@ -150,6 +153,7 @@ class MLPForecaster(BaseForecaster):
         alpha: float = 0.0,
         dropout: float = 0.0,
         input_noise: float = 0.0,
+        sharpness: float = 0.0,
         early_stopping: str | None = "validation",
         n_networks: int = 5,
         linear_skip: bool = True,
@@ -178,6 +182,7 @@ class MLPForecaster(BaseForecaster):
         self.alpha = alpha
         self.dropout = dropout
         self.input_noise = input_noise
+        self.sharpness = sharpness
         self.early_stopping = early_stopping
         self.n_networks = n_networks
         self.linear_skip = linear_skip

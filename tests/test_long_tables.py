@@ -277,3 +277,8 @@ def test_a_list_of_labels_beside_a_plain_series_is_still_a_regressor():
     y = seasonal(60).to_numpy() + 5 * (np.array(kinds) == "a")
     high, low = quick().fit_series(y, exog=kinds).forecast(2, ["a", "b"])
     assert high - low > 3
+
+
+def test_a_new_item_that_has_sold_nothing_is_forecast_nothing():
+    model = quick().fit_series(PAST, **ROLES).update(PAST[-3:].assign(sku="new", units=0))
+    assert model.forecast(6, FUTURE[-6:].assign(sku="new"), series="new").max() < 0.1

@@ -232,9 +232,10 @@ class Structure:
             if self.prior is not None:
                 problem = Regression(values, self._design(grid, timeline), self._memory(grid))
                 offsets = self.categories.at(history.schema.static, grid.key[0], n_columns + 1)
-                prior = replace(
-                    self.prior, mean=self.prior.mean + self._is_young(grid)[:, None] * offsets
-                )
+                young = self._is_young(grid)[:, None]
+                # A new item that has sold nothing has no size to which shared effects could apply.
+                unsold = young & ~or_zero(values).any(1, keepdims=True)
+                prior = replace(self.prior, mean=~unsold * (self.prior.mean + young * offsets))
                 coefficients[grid.key], fitted = problem.solve(self.noise, prior)
             if has_days:
                 places = _places(grid, timeline)

@@ -45,7 +45,8 @@ class Run:
         """What runs must have in common to train as one stack."""
         settings = self.settings
         solver = (settings.solver, settings.momentum, settings.loss, settings.batch_size)
-        return self.architecture, self.averaged, solver, settings.device, settings.dtype
+        passes = self.averaged, bool(settings.sharpness)
+        return self.architecture, passes, solver, settings.device, settings.dtype
 
     @property
     def fits_residual(self) -> bool:

@@ -40,6 +40,7 @@ class Settings:
     alpha: float
     dropout: float
     input_noise: float
+    sharpness: float
     early_stopping: str | None
     n_networks: int
     linear_skip: bool
@@ -84,6 +85,7 @@ def check_settings(
         alpha=number(*get("alpha")),
         dropout=number(*get("dropout"), below=1),
         input_noise=number(*get("input_noise")),
+        sharpness=number(*get("sharpness")),
         early_stopping=choice(*get("early_stopping"), ("validation", "curvature", None)),
         n_networks=integer(*get("n_networks")),
         linear_skip=flag(*get("linear_skip")),

@@ -99,7 +99,7 @@ class Stack:
         self._mask = self._buffer(sum(sizes[1:-1])) if dropout else None
         rates = [sampler.run.settings.learning_rate for sampler in self._samplers]
         self._operations = [
-            *self._bind_passes(),
+            *self._bind_sharpness(self._bind_passes()),
             *self._bind_penalty(),
             *bind_update(
                 settings.solver, settings.momentum, rates, self._state, self.gradient, self._step
@@ -170,6 +170,24 @@ class Stack:
         for k, sampler in enumerate(self._samplers):
             row_weights[k, : sampler.batch_rows] = 1 / sampler.batch_rows / targets.shape[-1]
         return self._settings.loss.bind_gradient(outputs, targets, row_weights)
+
+    def _bind_sharpness(self, passes: list[Operation]) -> list[Operation]:
+        """Take the gradient again, a step uphill: sharpness-aware minimisation (Foret et al.)."""
+        if not self._settings.sharpness:
+            return passes
+        weights, gradient = self._state["weights"], self.gradient
+        radii = self._per_network([each.run.settings.sharpness for each in self._samplers])[:, 0]
+        start, norm = torch.empty_like(weights), torch.empty_like(radii)
+        return [
+            *passes,
+            partial(start.copy_, weights),
+            partial(torch.linalg.vector_norm, gradient, dim=1, keepdim=True, out=norm),
+            partial(norm.clamp_, min=torch.finfo(norm.dtype).eps),
+            partial(norm.div_, radii),
+            partial(weights.addcdiv_, gradient, norm),
+            *passes,
+            partial(weights.copy_, start),
+        ]
 
     def _bind_penalty(self) -> list[Operation]:
         alphas = [sampler.run.settings.alpha for sampler in self._samplers]

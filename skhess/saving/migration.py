@@ -22,7 +22,7 @@ def from_format_1(estimator: Any) -> None:
     attributes = vars(estimator)
     if "linear_skip" in attributes:  # an MLPForecaster, which goes on forecasting as it did
         attributes |= {"strategy": "recursive", "seasons": "auto", "power": "auto"}
-        attributes |= {"bounds": None, "holidays": None}
+        attributes |= {"bounds": None, "holidays": None, "sharpness": 0.0}
     outlook = attributes.pop("_outlook", None)
     if outlook is None:
         return

@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from skhess._utils.arguments import reject
-from skhess.series.dates import as_times
+from skhess.series.dates import are_dates, as_times
 from skhess.series.history import History
 from skhess.series.libraries import to_pandas
 
@@ -71,7 +71,11 @@ def _dates_and_names(given: Any, years: range) -> tuple[list[Any], list[Any]]:
             given.get(date(year, 1, 1))
         return list(given), list(given.values())
     converted = to_pandas(given)
-    given = given if converted is None else converted.squeeze(axis=1)
+    given = given if converted is None else converted
+    if isinstance(given, pd.DataFrame):
+        given = _as_series(given)
+    if isinstance(given, Set):
+        given = list(given)
     if isinstance(given, pd.Series) and isinstance(given.index, pd.DatetimeIndex):
         if given.dtype.kind == "b":
             return _dates_and_names(given.index[given], years)
@@ -80,6 +84,17 @@ def _dates_and_names(given: Any, years: range) -> tuple[list[Any], list[Any]]:
     if np.ndim(given) != 1:
         reject("holidays", given, _LEGAL)
     return list(given), ["holiday"] * len(given)
+
+
+def _as_series(table: pd.DataFrame) -> pd.Series:
+    """Read a column of dates, and perhaps one of names."""
+    dates = [name for name, column in table.items() if are_dates(pd.Index(column))]
+    if len(dates) != 1 or table.shape[1] > 2:
+        reject("holidays", list(table), "a column of dates, and at most one of names, if a table")
+    if table.shape[1] == 1:
+        return table[dates[0]]
+    names = table.drop(columns=dates).iloc[:, 0]
+    return names.set_axis(as_times(pd.Index(table[dates[0]]), "holidays"))
 
 
 def _of_country(code: str) -> Mapping:

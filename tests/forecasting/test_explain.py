@@ -83,6 +83,8 @@ NEW_YEARS = pd.to_datetime(["2020-01-25", "2021-02-12", "2022-02-01", "2023-01-2
         NEW_YEARS,
         list(NEW_YEARS.strftime("%Y-%m-%d")),
         pd.Series(NEW_YEARS),
+        set(NEW_YEARS),
+        pd.DataFrame({"holiday": "New Year", "ds": NEW_YEARS}),
         dict.fromkeys(NEW_YEARS.date, "New Year"),
         pd.Series("New Year", NEW_YEARS),
         pd.Series(DAYS.isin(NEW_YEARS), DAYS),

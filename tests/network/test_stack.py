@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import mean_pinball_loss
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from skhess import MLPForecaster
 from skhess.network import hardware
@@ -22,8 +23,8 @@ from skhess.network.training import initial_weights, train
 
 SOLVERS = [{"solver": solver} for solver in ("adam", "sgd", "normalized_sgd")]
 SOLVERS += [{"solver": "sgd", "momentum": 0.9}, {"solver": "normalized_sgd", "momentum": 0.5}]
-REGULARISERS = [{}, {"alpha": 0.1}, {"dropout": 0.3}, {"input_noise": 0.2}]
-REGULARISERS.append({"alpha": 0.1, "dropout": 0.3, "input_noise": 0.2})
+REGULARISERS = [{}, {"alpha": 0.1}, {"dropout": 0.3}, {"input_noise": 0.2}, {"sharpness": 0.3}]
+REGULARISERS.append({"alpha": 0.1, "dropout": 0.3, "input_noise": 0.2, "sharpness": 0.05})
 
 
 TORCH_LOSSES = {
@@ -59,17 +60,27 @@ def train_by_autograd(run, number, steps):
         optimizer = torch.optim.Adam(parameters, settings.learning_rate)
     else:
         optimizer = torch.optim.SGD(parameters, settings.learning_rate, momentum=settings.momentum)
-    for _ in range(steps):
-        batch, masks = sampler.batches(1)[0], sampler.masks(1)[0].split(architecture.sizes[1:-1], 1)
+
+    def loss(batch, masks):
         signal = batch[:, :3]
         for depth, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
             signal = signal @ weight + bias
             if depth < len(weights) - 1:
                 signal = ACTIVATIONS[architecture.activation].module()(signal)
                 signal = signal * masks[depth].to(signal) / (1 - settings.dropout)
-        loss = TORCH_LOSSES[settings.loss](signal, batch[:, 4:])
+        return TORCH_LOSSES[settings.loss](signal, batch[:, 4:])
+
+    for _ in range(steps):
+        rows = sampler.batches(1)[0], sampler.masks(1)[0].split(architecture.sizes[1:-1], 1)
+        here = parameters_to_vector(parameters).detach()
+        if settings.sharpness:
+            uphill = parameters_to_vector(torch.autograd.grad(loss(*rows), parameters))
+            uphill = torch.nn.functional.normalize(uphill, dim=0)
+            vector_to_parameters(here + settings.sharpness * uphill, parameters)
         optimizer.zero_grad()
-        (loss + settings.alpha * sum((weight**2).sum() for weight in weights)).backward()
+        loss(*rows).backward()
+        vector_to_parameters(here, parameters)
+        (settings.alpha * sum((weight**2).sum() for weight in weights)).backward()
         if settings.solver == "normalized_sgd":
             norm = torch.cat([p.grad.flatten() for p in parameters]).norm()
             for parameter in parameters:
