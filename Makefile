@@ -27,7 +27,6 @@ bench-accuracy: .venv-bench/ready
 	$(BENCH) field.py --planning
 	$(BENCH) accuracy.py
 	$(BENCH) competitions.py
-	$(BENCH) intervals.py
 	$(BENCH) regressors.py
 	$(BENCH) selection.py
 

@@ -2,11 +2,12 @@
 
 from time import perf_counter
 
+import pandas as pd
 from lightgbm import LGBMRegressor
 from skforecast.model_selection import TimeSeriesFold, backtesting_forecaster
 from skforecast.recursive import ForecasterRecursive
 
-from common import publish, read
+from common import read
 from skhess import MLPForecaster, backtest
 
 ORIGINS = 30
@@ -54,7 +55,7 @@ def main():
                     "LightGBM s": peer_seconds,
                 }
             )
-    publish("regressors", rows)
+    print(pd.DataFrame(rows).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":
