@@ -2,12 +2,12 @@
 
 import os
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
 settings.register_profile(
     "quick",
     max_examples=25,
@@ -30,3 +30,12 @@ def one_blas_thread():
     """The test workers already fill the cores."""
     with threadpool_limits(1, user_api="blas"):
         yield
+
+
+@pytest.fixture(autouse=True)
+def figures_drawn_and_closed():
+    """Whatever a test or an example plots must render, and must not reach the next one."""
+    yield
+    for number in plt.get_fignums():
+        plt.figure(number).canvas.draw()
+    plt.close("all")

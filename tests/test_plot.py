@@ -18,14 +18,6 @@ from skhess.plot import (
 Y = seasonal(100)
 
 
-@pytest.fixture(autouse=True)
-def drawn_and_closed():
-    yield
-    for number in plt.get_fignums():
-        plt.figure(number).canvas.draw()
-    plt.close("all")
-
-
 @pytest.mark.parametrize("y", [Y, Y.to_period(), Y.to_numpy(), Y.tz_localize("Asia/Tokyo")])
 def test_a_forecast_is_drawn_on_the_axes_given(y):
     model, ax = quick().fit_series(y), plt.gca()
