@@ -46,12 +46,12 @@ test-oldest: .venv-oldest/ready
 	$(@D)/bin/pip install -q -c constraints.txt -e ".[test,lint,docs]"
 	touch $@
 
-# The peers cap pandas below the pinned release. BackPACK would bring torchvision, which it does
-# not need here.
+# The peers cap pandas below the pinned release. BackPACK, which curvlinops requires, would bring
+# torchvision, and does not need it here.
 .venv-bench/ready: setup.cfg
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q $$(grep ^torch== constraints.txt) -e ".[benchmark]"
-	$(@D)/bin/pip install -q --no-deps backpack-for-pytorch
+	$(@D)/bin/pip install -q --no-deps backpack-for-pytorch curvlinops-for-pytorch
 	touch $@
 
 .venv-oldest/ready: setup.cfg

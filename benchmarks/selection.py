@@ -1,4 +1,4 @@
-"""The regret and cost of each way to choose among 80 candidates.
+"""The regret of each way to choose among candidates, and what each term of the formula adds.
 
 Regret is the choice's test MSE over the best candidate's, less 1, as a geometric mean. Every other
 series, in alphabetical order, served to shape the expected error; --develop runs on those and
@@ -6,89 +6,141 @@ publishes nothing. Otherwise the report is on the rest.
 """
 
 import sys
-from time import perf_counter
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
+from torch.nn.utils import parameters_to_vector
 
 from common import PLAIN, publish, read, series_names
-from skhess import (
-    HessianGeneralizationScorer,
-    HessianSearchCV,
-    MLPForecaster,
-    hessian_scorer,
-    make_windows,
-)
+from skhess import HessianSearchCV, MLPForecaster, hessian_scorer, make_windows
+from skhess.regressor.ridge import fit_ridge
 
 LAGS, SIZES, TEST_ROWS, N_BEST = 24, (240, 600, 1200), 300, 5
-GRID = {
-    "lags": [8, 24],
-    "hidden_layer_sizes": [(32,), (100, 100)],
-    "learning_rate": [1e-3, 1e-2],
-    "batch_size": [16, 64],
-    "max_steps": [30, 100, 300, 1000, 3000],
-}
+REFERENCE, WHOLE = "5 folds: MSE", "no split: expected error"
+CONSTANTS = np.geomspace(0.01, 100, 17)
+
+
+def alike_grid(seed):
+    return {
+        "lags": [8, 24],
+        "hidden_layer_sizes": [(32,), (100, 100)],
+        "learning_rate": [1e-3, 1e-2],
+        "batch_size": [16, 64],
+        "max_steps": [30, 100, 300, 1000, 3000],
+    }
+
+
+def mixed_grid(seed):
+    """Draw 24 networks of unlike kinds, each to be trained for three lengths."""
+    rng, grids = np.random.default_rng(seed), []
+
+    def pick(*options):
+        return options[rng.integers(len(options))]
+
+    for _ in range(24):
+        solver, rates = pick(("adam", (1e-3, 1e-2)), ("sgd", (3e-3, 3e-2)))
+        drawn = {
+            "hidden_layer_sizes": (pick(8, 16, 32, 64, 100, 200),) * pick(1, 2, 3, 4),
+            "activation": pick("relu", "tanh"),
+            "solver": solver,
+            "learning_rate": pick(*rates),
+            "alpha": pick(0, 0, 1e-4, 1e-2),
+            "dropout": pick(0, 0, 0.2),
+            "input_noise": pick(0, 0, 0.1, 0.3),
+        }
+        grids.append(
+            {name: [value] for name, value in drawn.items()} | {"max_steps": [100, 400, 1200]}
+        )
+    return grids
+
+
 FAMILIES = {
-    "ReLU, Adam": (PLAIN, {}),
-    "tanh, Adam": (PLAIN | {"activation": "tanh"}, {}),
-    "ReLU, SGD": (PLAIN | {"solver": "sgd"}, {"learning_rate": [3e-3, 3e-2]}),
-    "default forecaster": ({}, {}),
+    "mixed, window scaling": ({}, mixed_grid),
+    "mixed, standard scaling": ({"scaling": "standard"}, mixed_grid),
+    "alike, ReLU": ({}, alike_grid),
+    "alike, tanh": ({"activation": "tanh"}, alike_grid),
 }
-ON_TRAINING_ROWS = ("expected_error", "weight_trace")
 
 
-def task(family, X, y, n):
-    """Return each rule's (log regret, seconds)."""
-    settings, changes = FAMILIES[family]
-    model, grid = MLPForecaster(random_state=0, **settings), GRID | changes
-    misses = {}
+def measure(family, seed, X, y, n):
+    """Return a row for each candidate that trained: its terms, its folds' scores, its misses."""
+    settings, grid = FAMILIES[family]
+    model, rows, starts = MLPForecaster(random_state=0, **PLAIN, **settings), [], {}
 
-    def test_error(fitted, *_):
-        misses[len(misses)] = fitted.predict(X[n:]) - y[n:]
-        return len(misses) - 1  # the key, by which each candidate finds its misses
+    def weights(fitted):
+        return parameters_to_vector(fitted.to_torch().parameters()).detach()
+
+    def record(fitted, *_):
+        shape = fitted.lags, fitted.hidden_layer_sizes
+        if shape not in starts:
+            starts[shape] = weights(clone(fitted).set_params(max_steps=0).fit(X[:n], y[:n]))
+        moved = (weights(fitted) - starts[shape]).square().sum().item() / n
+        misses = fitted.predict(X[n:]) - y[n:]
+        rows.append(asdict(fitted.curvature_) | {"moved": moved, "misses": misses})
+        return len(rows) - 1  # the key, by which each candidate finds its row
 
     def search(cv, scoring):
-        start = perf_counter()
-        results = (
-            HessianSearchCV(model, grid, cv=cv, scoring=scoring, refit=False)
-            .fit(X[:n], y[:n])
-            .cv_results_
-        )
-        return results, perf_counter() - start
+        found = HessianSearchCV(model, grid(seed), cv=cv, scoring=scoring, refit=False)
+        return pd.DataFrame(found.fit(X[:n], y[:n]).cv_results_)
 
-    scorers = {name: HessianGeneralizationScorer(name) for name in ON_TRAINING_ROWS}
-    whole, _ = search(None, scorers | {"key": test_error})
-    folds, _ = search(
-        TimeSeriesSplit(5), {"MSE": "neg_mean_squared_error", "hessian_scorer": hessian_scorer}
-    )
-    errors = np.array(
-        [misses.get(key, np.full(len(y) - n, np.inf)) for key in whole["mean_test_key"]]
-    )
-    test = np.mean(errors**2, axis=1)
+    whole = search(None, {"key": record})
+    folds = search(TimeSeriesSplit(5), {"MSE": "neg_mean_squared_error", "scorer": hessian_scorer})
+    table = whole.join(pd.DataFrame(rows), "mean_test_key", "inner")
+    table = table.join(folds.filter(regex="(mean|split4)_test"))
+    lags = X[:n].to_numpy()
+    return table.assign(linear_noise=fit_ridge(lags / lags.std(0), y[:n, None]).error[0])
 
-    def regret(scores, count=1):
-        best = np.argsort(-np.nan_to_num(scores, nan=-np.inf), kind="stable")[:count]
-        return np.log(np.mean(errors[best].mean(0) ** 2) / test.min())
 
-    expected = whole["mean_test_expected_error"]
-    regrets = {"a random candidate": np.mean(np.log(test[np.isfinite(test)] / test.min()))}
-    regrets["no split: train MSE"] = regret(-whole["mean_train_error"])
-    regrets |= {
-        f"no split: {name}": regret(whole[f"mean_test_{name}"]) for name in ON_TRAINING_ROWS[::-1]
+def criteria(table):
+    """Return each rule's values, of which the least is chosen, and those of each ablation."""
+    t, noise = table, table["noise_variance"]
+    terms = {
+        "the count of inputs": noise * 4 * t["inputs_per_row"],
+        "roughness": noise * 2 * t["roughness"],
+        "flatness": noise * t["flatness"] ** 2 / 8,
+        "the drift error": t["drift_error"] / 2,
     }
-    regrets[f"no split: expected_error, n_best={N_BEST}"] = regret(expected, N_BEST)
-    for label, key in [
-        ("one hold-out", "split4"),
-        ("5 folds", "mean"),
-    ]:  # the last fold is the hold-out
-        regrets |= {
-            f"{label}: {name}": regret(folds[f"{key}_test_{name}"])
-            for name in ("MSE", "hessian_scorer")
-        }
-    regrets[f"5 folds: MSE, n_best={N_BEST}"] = regret(folds["mean_test_MSE"], N_BEST)
-    return regrets
+    whole = t["expected_error"]
+    np.testing.assert_allclose(t["train_error"] + sum(terms.values()), whole)
+    rules = {
+        "no split: train MSE": t["train_error"],
+        "no split: input trace": t["input_trace"].abs(),
+        "no split: weight trace": t["mean_weight_trace"].abs(),
+        WHOLE: whole,
+        "one hold-out: MSE": -t["split4_test_MSE"],  # the last fold is the hold-out
+        "one hold-out: hessian_scorer": -t["split4_test_scorer"],
+        REFERENCE: -t["mean_test_MSE"],
+        "5 folds: hessian_scorer": -t["mean_test_scorer"],
+    }
+    changes = {f"without {name}": whole - term for name, term in terms.items()}
+    charge = whole - t["train_error"] - terms["the drift error"]
+    changes["s² from a linear fit alone"] = whole + charge * (t["linear_noise"] / noise - 1)
+    for constant in CONSTANTS:
+        changes[constant] = changes["without flatness"] + noise * constant * t["moved"] / 8
+    return rules, changes
+
+
+def task(family, seed, X, y, n):
+    """Return the log regret of each rule, and of each ablation."""
+    table = measure(family, seed, X, y, n)
+    misses = np.array(table["misses"].tolist())
+    test = np.mean(misses**2, axis=1)
+
+    def regret(values, count=1):
+        best = np.argsort(values.fillna(np.inf).to_numpy(), kind="stable")[:count]
+        return np.log(np.mean(misses[best].mean(0) ** 2) / test.min())
+
+    rules, changes = criteria(table)
+    regrets = {"a random candidate": np.mean(np.log(test / test.min()))}
+    regrets |= {name: regret(values) for name, values in rules.items()}
+    regrets |= {
+        f"{name}, n_best={N_BEST}": regret(rules[name], N_BEST) for name in (WHOLE, REFERENCE)
+    }
+    return regrets, {name: regret(values) for name, values in changes.items()}
 
 
 def tasks(names):
@@ -102,60 +154,35 @@ def tasks(names):
                 yield name, X[rows], y[rows].to_numpy(), n
 
 
-def summarise(table, names):
-    """Return "regret (90% interval)" for each column, resampling whole series."""
+def summarise(table, names, sign=""):
+    """Return "percent (90% interval)" for each column, resampling whole series."""
     groups = table.groupby(np.array(names))
     sums, counts = groups.sum().to_numpy(), groups.size().to_numpy()
     draws = np.random.default_rng(0).integers(len(counts), size=(2000, len(counts)))
-    low, high = np.quantile(
-        sums[draws].sum(1) / counts[draws].sum(1)[:, None], [0.05, 0.95], axis=0
-    )
+    low, high = np.quantile(sums[draws].sum(1) / counts[draws].sum(1)[:, None], [0.05, 0.95], 0)
     percent = 100 * np.expm1([table.mean(), low, high])
-    return ["{:.1f} ({:.1f} to {:.1f})".format(*column) for column in percent.T]
-
-
-def costs(X, y):
-    """Time each rule's whole search, refit included, on one task."""
-    one_hold_out = list(TimeSeriesSplit(5).split(X))[-1:]
-    rules = {
-        f"no split: {name}": (None, HessianGeneralizationScorer(name)) for name in ON_TRAINING_ROWS
-    }
-    for label, cv in [("one hold-out", one_hold_out), ("5 folds", TimeSeriesSplit(5))]:
-        rules |= {
-            f"{label}: MSE": (cv, "neg_mean_squared_error"),
-            f"{label}: hessian_scorer": (cv, hessian_scorer),
-        }
-    seconds = {}
-    for rule, (cv, scoring) in rules.items():
-        start = perf_counter()
-        HessianSearchCV(MLPForecaster(random_state=0, **PLAIN), GRID, cv=cv, scoring=scoring).fit(
-            X, y
-        )
-        seconds[rule] = perf_counter() - start
-    return seconds
+    texts = ["{:{s}.1f} ({:{s}.1f} to {:{s}.1f})".format(*each, s=sign) for each in percent.T]
+    return pd.Series(texts, table.columns)
 
 
 def main(develop):
     chosen = list(tasks(series_names()[1 - develop :: 2]))
-    names, tables = [name for name, *_ in chosen], {}
+    names, reports = [name for name, *_ in chosen], {"": {}, "_paired": {}, "_ablation": {}}
     for family in FAMILIES:
-        tables[family] = pd.DataFrame(
-            Parallel(-1)(delayed(task)(family, *each[1:]) for each in chosen)
-        )
+        found = Parallel(-1)(delayed(task)(family, k, *each[1:]) for k, each in enumerate(chosen))
+        rules, changes = (pd.DataFrame(part) for part in zip(*found, strict=True))
+        best = changes[CONSTANTS.tolist()].mean().idxmin()
+        changes["the best constant for the weight trace"] = changes[best]
+        changes = changes.drop(columns=CONSTANTS).sub(rules[WHOLE], axis=0)
+        paired = rules[[WHOLE, f"{WHOLE}, n_best={N_BEST}", "5 folds: hessian_scorer"]]
+        reports[""][family] = summarise(rules, names)
+        reports["_paired"][family] = summarise(paired.sub(rules[REFERENCE], axis=0), names, "+")
+        reports["_ablation"][family] = summarise(changes, names, "+")
         print(
-            family,
-            len(chosen),
-            "tasks",
-            (100 * np.expm1(tables[family].mean())).round(1),
-            flush=True,
+            family, len(chosen), "tasks", *(each[family] for each in reports.values()), flush=True
         )
-    tables["all"] = sum(tables.values()) / len(tables)
-    report = pd.DataFrame({family: summarise(table, names) for family, table in tables.items()})
-    report.insert(0, "rule", tables["all"].columns)
-    _, X, y, n = next(each for each in chosen if each[-1] == SIZES[1])
-    report["seconds"] = report["rule"].map(costs(X[:n], y[:n]))
-    if not develop:
-        publish("selection", report)
+    for suffix, columns in {} if develop else reports.items():
+        publish(f"selection{suffix}", pd.DataFrame(columns).reset_index(names="rule"))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from skhess.backtest import backtest
 from skhess.curvature.expected_error import Curvature
 from skhess.curvature.result import HessianTraces
 from skhess.curvature.spectrum import HessianSpectrum
+from skhess.estimator.expectation import measure_curvature
 from skhess.estimator.forecast import forecast
 from skhess.estimator.spectra import hessian_operator, hessian_spectrum
 from skhess.estimator.traces import hessian_traces
@@ -32,5 +33,6 @@ __all__ = [
     "hessian_spectrum",
     "hessian_traces",
     "make_windows",
+    "measure_curvature",
     "metrics",
 ]

@@ -16,6 +16,7 @@ from skhess.evaluation.baseline import naive_seasons
 from skhess.evaluation.report import Backtest, report
 from skhess.forecasting.model import ForecastModel, check_steps, require_room
 from skhess.forecasting.parts import SeriesChange
+from skhess.forecasting.prediction import Request
 from skhess.series.history import History, Origins
 from skhess.series.tables import read_series
 
@@ -168,9 +169,8 @@ class _Replay:
                 history = history.between(cutoffs[0] - self.window, history.ends)
             origins = _origins_at(history, cutoffs)
             model = _with_late_series(model, history, origins)
-            point, quantiles = model.predict(history, origins, self.steps, self.levels)
-            values = point[..., None]
-            results.append(values if quantiles is None else np.concatenate([values, quantiles], -1))
+            request = Request(history, origins, self.steps)
+            results.append(model.point_and_quantiles(request, self.levels))
         return results
 
 

@@ -70,8 +70,9 @@ class MLPForecaster(BaseForecaster):
     batch_size : int, None or "auto", default="auto"
         The rows behind each step; None for all of them. "auto" is 32 on windows and 128 for the
         step networks.
-    max_steps : int, default=3000
-        The most updates to make.
+    max_steps : int or "auto", default="auto"
+        The most updates to make. "auto" is 3,000 on windows. For the step networks it grows with
+        the data, from a few hundred.
     loss : {"squared_error", "absolute_error"}, default="squared_error"
         Whether forecasts are means or medians, and what networks on windows minimise. The step
         networks minimise a quantile loss. Traces are always those of the squared error.
@@ -99,6 +100,11 @@ class MLPForecaster(BaseForecaster):
         series.
     record_curvature : bool, default=False
         Add the train error, the traces and the expected error to `history_`.
+    eigenvalue_interval : int, optional
+        Every this many steps, add the weight Hessian's largest eigenvalue to `history_`.
+    n_jobs : int, optional
+        The workers that share the series of a large panel, in fits and forecasts. They are threads,
+        unless you choose another joblib backend, such as Dask.
     device : str or torch.device, default="cpu"
         Where to train and take traces; "auto" picks an accelerator if there is one. Predictions
         are made on the CPU.
@@ -148,7 +154,7 @@ class MLPForecaster(BaseForecaster):
         momentum: float = 0.0,
         learning_rate: float | str = "auto",
         batch_size: int | str | None = "auto",
-        max_steps: int = 3000,
+        max_steps: int | str = "auto",
         loss: str = "squared_error",
         alpha: float = 0.0,
         dropout: float = 0.0,
@@ -159,6 +165,8 @@ class MLPForecaster(BaseForecaster):
         linear_skip: bool = True,
         scaling: str | None = "window",
         record_curvature: bool = False,
+        eigenvalue_interval: int | None = None,
+        n_jobs: int | None = None,
         device: Any = "cpu",
         dtype: Any = "float32",
         random_state: int | np.random.RandomState | None = None,
@@ -188,6 +196,8 @@ class MLPForecaster(BaseForecaster):
         self.linear_skip = linear_skip
         self.scaling = scaling
         self.record_curvature = record_curvature
+        self.eigenvalue_interval = eigenvalue_interval
+        self.n_jobs = n_jobs
         self.device = device
         self.dtype = dtype
         self.random_state = random_state
@@ -236,6 +246,7 @@ class MLPForecaster(BaseForecaster):
         ``train_loss``, ``penalty`` (the L2 term) and ``validation_loss`` are in the units that
         the networks train in, and so compare with each other. `record_curvature` adds
         ``train_error`` and ``expected_error``, in the squared units of y, and the traces.
+        `eigenvalue_interval` adds ``top_eigenvalue``, which is NaN at other steps.
         """
         check_is_fitted(self)
         return pd.DataFrame(self._history).set_index("step")

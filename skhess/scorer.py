@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhess._utils.arguments import choice, number
+from skhess.estimator.expectation import measure_curvature
 from skhess.estimator.tabular import check_targets
 from skhess.estimator.traces import hessian_traces
 from skhess.estimator.unwrapping import final_estimator, unwrap
@@ -28,15 +29,15 @@ class HessianGeneralizationScorer:
             (2 x the MSE on the given rows + the expected error) / 3. Any model but an
             :class:`MLPForecaster` has no record of its training, and is scored by that MSE alone.
         ``"expected_error"``
-            The training error plus a charge for curvature, as recorded by the fit.
+            The training error plus a charge for curvature, as recorded by the fit. Any other
+            network gets :func:`measure_curvature`, with the given rows as its training rows.
         ``"noise_robustness"``
             The MSE plus ``noise**2 / 2`` times the input trace: the error to expect with noisy
             inputs.
         ``"input_trace"``, ``"weight_trace"``
             The raw traces. They favour a network that has learned nothing.
 
-        The expected error needs an :class:`MLPForecaster`. The others also take an ``MLPRegressor``
-        or a skorch net.
+        All of them also take an ``MLPRegressor`` or a skorch net.
     noise : float, default=0.1
         For "noise_robustness": the noise's standard deviation, in the units of the network's
         inputs, which for a forecaster are standardised.
@@ -90,13 +91,9 @@ def _error(estimator: Any, X: Any, y: Any) -> float:
 def _expected_error(estimator: Any, X: Any, y: Any) -> float:
     errors = []
     for inner in unwrap(estimator, X, y):
-        if not hasattr(inner.model, "curvature_"):
-            raise TypeError(
-                "The expected error needs the record that a fitted MLPForecaster keeps of its "
-                f"training, and this {type(inner.model).__name__} has none. For other networks use "
-                "folds and the default criterion, or criterion='noise_robustness'."
-            )
-        errors.append(inner.model.curvature_.expected_error * inner.squared_unit())
+        curvature = getattr(inner.model, "curvature_", None)
+        curvature = curvature or measure_curvature(inner.model, inner.X, inner.y)
+        errors.append(curvature.expected_error * inner.squared_unit())
     return sum(errors) / len(errors)
 
 

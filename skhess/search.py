@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, indexable
@@ -16,16 +16,20 @@ from skhess._utils.arguments import integer, reject
 from skhess._utils.limits import MAX_CANDIDATES
 from skhess._utils.warning import warn
 from skhess.estimator.base import BaseForecaster
-from skhess.estimator.series_fitting import options_of
+from skhess.estimator.series_fitting import SeriesFit, options_of
 from skhess.estimator.tabular import require_targets, row_times, target_horizon
 from skhess.estimator.unwrapping import final_estimator
 from skhess.evaluation.results import report_failures, tabulate
+from skhess.evaluation.series_trials import SeriesTrials, averaged, time_splits
 from skhess.evaluation.trials import Trial, Trials
 from skhess.forecaster import MLPForecaster
+from skhess.forecasting.decomposition import candidate_seasons
 from skhess.forecasting.options import SERIES_PARAMETERS, Options
+from skhess.forecasting.sampling import Reach
 from skhess.forecasting.window_member import Predict, predictor_for
 from skhess.network.settings import fresh_seed
 from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
+from skhess.series.history import History
 from skhess.series.splits import apart
 
 
@@ -35,11 +39,14 @@ class HessianSearchCV(BaseForecaster):
     Given `cv`, it is a faster ``GridSearchCV``: candidates and folds of one shape train as a
     stack, and those that differ only in ``max_steps`` share a run.
 
+    ``fit`` ranks regressors on windows. ``fit_series`` ranks default forecasters by the quantile
+    loss of their held-out forecasts over the whole horizon: see :doc:`/guide/search`.
+
     Parameters
     ----------
     estimator : estimator
-        An :class:`MLPForecaster`, bare or wrapped. With `cv` and an ordinary `scoring`, any
-        regressor.
+        An :class:`MLPForecaster`, ``MLPRegressor`` or skorch net, bare or wrapped. With `cv` and an
+        ordinary `scoring`, any regressor.
     param_grid : dict or list of dict
         The values to try, as for ``GridSearchCV``.
     cv : splitter, iterable of splits, int or None, default=None
@@ -179,14 +186,24 @@ class HessianSearchCV(BaseForecaster):
         tags.regressor_tags.poor_score = True  # the score is no R²
         return tags
 
-    def _forecast_options(self) -> Options:
+    @property
+    def _scores_forecasts(self) -> bool:
+        """Whether ``fit_series`` ranks forecasts of the series, and not predictions of windows."""
+        if type(self.estimator) is not MLPForecaster or not isinstance(self.scoring, str | None):
+            return False
+        return self.estimator.strategy == "auto" or "strategy" in self._searched()
+
+    def _searched(self) -> set[str]:
         grids = ParameterGrid(self.param_grid).param_grid
-        for name in SERIES_PARAMETERS:
-            if any(key.rpartition("__")[2] == name for grid in grids for key in grid):
-                raise ValueError(
-                    f"The search scores windows, on which {name} has no effect. Set it on the "
-                    "estimator, and compare its values with backtest."
-                )
+        return {key.rpartition("__")[2] for grid in grids for key in grid}
+
+    def _forecast_options(self) -> Options:
+        idle = self._searched().intersection(SERIES_PARAMETERS)
+        if idle and not self._scores_forecasts:
+            raise ValueError(
+                f"This search scores windows, on which {min(idle)} has no effect. To score "
+                'forecasts, search a bare MLPForecaster with strategy="auto" and no scoring.'
+            )
         return options_of(getattr(self, "best_estimator_", self.estimator))
 
     def _best(self) -> list[Any]:
@@ -202,10 +219,7 @@ class HessianSearchCV(BaseForecaster):
         return lambda rows: np.mean([predict(rows) for predict in each], axis=0)
 
     def _search(self, X: Any, y: Any, groups: Any) -> None:
-        integer("n_best", self.n_best)
-        if self.error_score != "raise" and not isinstance(self.error_score, int | float):
-            reject("error_score", self.error_score, "a number or 'raise'")
-        candidates, splits = _candidates(self.param_grid), self._splits(X, y, groups)
+        candidates, splits = self._checked_candidates(), self._splits(X, y, groups)
         self.scorer_, self.n_splits_ = self._scorers(), len(splits)
         metric = self.refit if isinstance(self.refit, str) else "score"
         n_kept = 0 if self.cv is not None or not self.refit else self.n_best
@@ -214,21 +228,56 @@ class HessianSearchCV(BaseForecaster):
         plan = Trials(self.estimator, candidates, X, y, splits, score, keep, fresh_seed())
 
         trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
+        best, start = self._rank(candidates, trials, metric), perf_counter()
+        if self.refit:
+            self._keep(
+                [trials[k].fitted for k in best] if self.cv is None else plan.refit(best), start
+            )
+
+    def _search_history(self, history: History, horizon: int | None) -> SeriesFit:
+        """Return a fitted copy, and the model of its best candidates."""
+        if not self.refit:
+            raise ValueError("With refit=False the search keeps no model to forecast with.")
+        search, candidates = self._unfitted(), self._checked_candidates()
+        splits = [None] if self.cv is None else time_splits(history, self.cv)
+        search.scorer_ = hessian_scorer if self.scoring is None else get_scorer(self.scoring)
+        search.n_splits_ = len(splits)
+        horizon = horizon or Reach.choose(history, candidate_seasons(history), None).horizon
+        estimator = clone(self.estimator)
+        if (
+            estimator.random_state is None
+        ):  # so that the fit that is kept is the one that was scored
+            estimator.set_params(random_state=fresh_seed())
+        plan = SeriesTrials(estimator, candidates, history, horizon, splits, self.scoring)
+        trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
+        best, start = search._rank(candidates, trials, "score"), perf_counter()
+        fits = plan.refit(best)
+        search._keep(
+            [fitted._unfitted()._take_fit(fitted, _forecast_model=model) for fitted, model in fits],
+            start,
+        )
+        return SeriesFit(search, averaged([fit.model for fit in fits]))
+
+    def _checked_candidates(self) -> list[dict[str, Any]]:
+        integer("n_best", self.n_best)
+        if self.error_score != "raise" and not isinstance(self.error_score, int | float):
+            reject("error_score", self.error_score, "a number or 'raise'")
+        return _candidates(self.param_grid)
+
+    def _rank(
+        self, candidates: list[dict[str, Any]], trials: list[Trial], metric: str
+    ) -> list[int]:
+        """Tabulate the trials, and return the candidates to keep."""
         report_failures(trials, self.error_score)
         self.cv_results_ = tabulate(candidates, trials, self.error_score)
         self.multimetric_ = "rank_test_score" not in self.cv_results_
         if self.multimetric_ and not self.refit:
-            return
-        best = self._choose(metric, failed={trial.candidate for trial in trials if trial.error})
-        if not self.refit:
-            return
+            return []
+        return self._choose(metric, failed={trial.candidate for trial in trials if trial.error})
 
-        start = perf_counter()
-        if self.cv is None:
-            self.best_estimators_ = [trials[k].fitted for k in best]
-        else:
-            self.best_estimators_ = plan.refit(best)
-        self.refit_time_, self.best_estimator_ = perf_counter() - start, self.best_estimators_[0]
+    def _keep(self, best: list[Any], start: float) -> None:
+        self.best_estimators_, self.best_estimator_ = best, best[0]
+        self.refit_time_ = perf_counter() - start
         for name in ("n_features_in_", "feature_names_in_"):
             if hasattr(self.best_estimator_, name):
                 setattr(self, name, getattr(self.best_estimator_, name))
@@ -283,8 +332,8 @@ class HessianSearchCV(BaseForecaster):
             )
         if self.cv is None and ranking == hessian_scorer and not self._records_curvature():
             raise ValueError(
-                "With cv=None, only an MLPForecaster has an expected error to rank by. For other "
-                "models, pass cv=TimeSeriesSplit()."
+                "With cv=None, hessian_scorer would rank this model by its training error. Leave "
+                "scoring out, or pass cv=TimeSeriesSplit()."
             )
         if several:
             return {name: check_scoring(self.estimator, each) for name, each in scoring.items()}

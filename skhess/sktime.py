@@ -9,9 +9,9 @@ from sklearn.base import clone
 from skhess._utils.arguments import optional_integer
 from skhess.estimator.series_fitting import fit_histories
 from skhess.forecaster import MLPForecaster
-from skhess.forecasting.model import Forecasts
+from skhess.forecasting.prediction import Request
 from skhess.saving.state import restore, saved_state
-from skhess.series.calendar import OFF_CALENDAR
+from skhess.series.calendar import OFF_CALENDAR, Calendar
 from skhess.series.history import History
 from skhess.series.indexing import Places, locate
 from skhess.series.reading import extend_history, read_history
@@ -31,8 +31,9 @@ class SktimeMLPForecaster(BaseForecaster):
     """Forecast in sktime with an :class:`~skhess.MLPForecaster`, or with a search over one.
 
     A panel is fitted as a whole, and the columns of a frame jointly. In-sample predictions are one
-    step ahead, and NaN until there are values to predict from. ``update`` moves the origin; it
-    refits only after ``set_config(remember_data=True)``.
+    step ahead, and NaN until there are values to predict from. ``update`` moves the origin to
+    the end of the values given, which replace any known ones. It refits only
+    after ``set_config(remember_data=True)``.
 
     Parameters
     ----------
@@ -86,26 +87,38 @@ class SktimeMLPForecaster(BaseForecaster):
     _fh: Any
 
     def _fit(self, y: pd.DataFrame, X: pd.DataFrame | None, fh: ForecastingHorizon) -> None:
+        self._history, self._last_cutoff = read_history(y, X), self.cutoff
+        self._fit_to(self._history)
+
+    def _fit_to(self, history: History) -> None:
         regressor = MLPForecaster() if self.regressor is None else clone(self.regressor)
         if self.random_state is not None:
             seeds = [name for name in regressor.get_params() if name.endswith("random_state")]
             regressor.set_params(**dict.fromkeys(seeds, self.random_state))
-        history = read_history(y, X)
         [fit] = fit_histories(regressor, [history], optional_integer("horizon", self.horizon))
         self.regressor_, self._forecast_model = fit
-        self._in_sample = self._predict_in_sample(history, history.firsts.min())
+        self._in_sample = self._predict_in_sample(history.firsts.min())
 
     def _update(
         self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True
     ) -> None:
+        try:
+            history = extend_history(self._history, y, self._if_used(X), None, revise=True)
+        except ValueError:
+            self._set_cutoff(self._last_cutoff)  # sktime has already moved it
+            raise
+        # As in sktime, each series' origin goes to the end of what is given, also backwards.
+        given, tail = locate(y.index, history.schema, "y"), self._forecast_model.tail
+        ends = np.append(tail.ends, history.ends[len(tail.ends) :])
+        ends[given.numbers] = OFF_CALENDAR
+        np.maximum.at(ends, given.numbers, given.positions + 1)
+        known = history.between(history.firsts, ends)
+        self._history, self._last_cutoff = history, self.cutoff
         if update_params and self.get_config()["remember_data"]:
-            self._fit(self._y, getattr(self, "_X", None), self._fh)
+            self._fit_to(known)
             return
-        model = self._forecast_model
-        history = extend_history(model.tail, y, self._if_used(X), None)
-        self._forecast_model = model.extended_to(history)
-        first_new = locate(y.index, history.schema, "y").positions.min()
-        new_keys, new_values = self._predict_in_sample(history, first_new)
+        self._forecast_model = self._forecast_model.extended_to(known)
+        new_keys, new_values = self._predict_in_sample(given.positions.min())
         keys, newest = np.unique(np.append(new_keys, self._in_sample[0]), return_index=True)
         self._in_sample = keys, np.vstack([new_values, self._in_sample[1]])[newest]
 
@@ -113,7 +126,7 @@ class SktimeMLPForecaster(BaseForecaster):
         steps, places = self._locate(fh)
         values = np.full((*steps.shape, len(self._forecast_model.tail.schema.targets)), np.nan)
         if steps.max() > 0:
-            paths = self._ahead(steps.max(), X).point
+            paths = self._forecast_model.point(self._request(steps.max(), X))
             values = np.take_along_axis(paths, np.maximum(steps - 1, 0)[..., None], 1)
         values = values.reshape(steps.size, -1)
         if (past := steps.ravel() <= 0).any():
@@ -128,24 +141,23 @@ class SktimeMLPForecaster(BaseForecaster):
         steps, places = self._locate(fh)
         if steps.min() <= 0:
             raise NotImplementedError("Intervals are for steps after the end of every series.")
-        quantiles = self._ahead(steps.max(), X, np.array(alpha)).quantiles
-        assert quantiles is not None
+        quantiles = self._forecast_model.quantiles(self._request(steps.max(), X), np.array(alpha))
         values = np.take_along_axis(quantiles, steps[..., None, None] - 1, 1)
         return self._frame(
             values, places, pd.MultiIndex.from_product([self._get_varnames(), alpha])
         )
 
-    def _ahead(self, steps: int, X: Any, levels: np.ndarray | None = None) -> Forecasts:
+    def _request(self, steps: int, X: Any) -> Request:
         """Forecast every series, as sktime expects, ended or not."""
         model = self._forecast_model
-        return model.predict(*model.request(steps, self._if_used(X), model.tail.schema.ids), levels)
+        return model.request(steps, self._if_used(X), model.tail.schema.ids)
 
     def _locate(self, fh: ForecastingHorizon) -> tuple[np.ndarray, Places]:
         """Return the (series, horizon) steps from each series' last value, and their places."""
         tail = self._forecast_model.tail
         lasts = tail.ends[:, None] - 1
         if fh.is_relative and fh.to_pandas().dtype.kind == "i":
-            positions = lasts + fh.to_numpy()
+            positions = lasts + _as_steps(fh.to_numpy(), tail.schema.calendar)
         else:
             wanted = tail.schema.calendar.positions(fh.to_absolute_index(self.cutoff), "fh")
             if wanted.min() == OFF_CALENDAR:
@@ -160,9 +172,10 @@ class SktimeMLPForecaster(BaseForecaster):
     def _if_used(self, X: pd.DataFrame | None) -> pd.DataFrame | None:
         return X if self._forecast_model.tail.schema.exog.categories else None
 
-    def _predict_in_sample(self, history: History, first: int) -> tuple[np.ndarray, np.ndarray]:
+    def _predict_in_sample(self, first: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the keys of the places from `first` that can be forecast, and their forecasts."""
         model = self._forecast_model
+        history = self._history.between(self._history.firsts, model.tail.ends)
         rolled = None if model.transforms else model.window_member
         lags = 1 if rolled is None else rolled.lags
         rows = usable_rows(history, lags, horizon=0, pad=history.is_panel)
@@ -172,7 +185,7 @@ class SktimeMLPForecaster(BaseForecaster):
         origins = origins.take(history.positions(origins) >= first)
         values = np.empty((0, history.n_targets))
         if len(origins.rows):
-            values = model.predict(history, origins, 1).point[:, 0]
+            values = model.point(Request(history, origins, 1))[:, 0]
         return Places(history.numbers[origins.series], history.positions(origins)).keys(), values
 
     def __getstate__(self) -> dict[str, Any]:
@@ -195,3 +208,15 @@ class SktimeMLPForecaster(BaseForecaster):
             {"regressor": small, "random_state": 0},
             {"regressor": rolled, "horizon": 2, "random_state": 0},
         ]
+
+
+def _as_steps(ahead: np.ndarray, calendar: Calendar) -> np.ndarray:
+    """On an index of integers, sktime adds a relative horizon to the labels themselves."""
+    if calendar.is_dated:
+        return ahead
+    if (ahead % calendar.step).any():
+        raise ValueError(
+            f"The index goes in steps of {calendar.step}, and sktime adds fh to its labels. Give "
+            f"multiples of {calendar.step} as fh, or use reset_index(drop=True)."
+        )
+    return ahead // calendar.step

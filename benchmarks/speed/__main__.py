@@ -1,5 +1,5 @@
 import sys
 from importlib import import_module
 
-for part in sys.argv[1:] or ["training", "traces", "search", "forecasting", "scale"]:
+for part in sys.argv[1:] or ["training", "traces", "spectrum", "search", "forecasting", "scale"]:
     import_module(f"speed.{part}").main()

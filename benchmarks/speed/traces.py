@@ -64,7 +64,7 @@ def share_of_recording(X, y):
     Ensemble._assess = assess
 
     def record():
-        del calls[0][0]._problem.examples.__dict__["noise_variance"]
+        del calls[0][0]._data.examples.__dict__["noise_variance"]
         assess(*calls[0])
 
     return seconds(record) / whole

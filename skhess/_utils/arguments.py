@@ -27,6 +27,12 @@ def optional_integer(name: str, value: Any, least: int = 1) -> int | None:
     return None if value is None else integer(f"{name}, unless None,", value, least)
 
 
+def workers(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        reject("n_jobs", n_jobs, "None, a number of workers, or -1 for all cores")
+    return None if n_jobs is None else int(n_jobs)
+
+
 def number(name: str, value: Any, below: float = inf, *, positive: bool = False) -> float:
     """Check that 0 <= value < below, and with `positive` that it is not 0."""
     is_real = isinstance(value, Real) and not isinstance(value, bool)

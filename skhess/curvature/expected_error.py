@@ -1,21 +1,19 @@
 """The error to expect on new rows, from the training rows alone.
 
-    expected error = train error + s² (4 d / N + roughness + flatness / 2)
+    expected error = train error + s² (4 d / N + 2 roughness + flatness² / 8) + drift error / 2
     roughness      = d median_i Var(∂ŷ/∂x_i)
-    flatness       = sqrt(Σ_l Tr H_l |w_l - w_l⁰|² / N)
+    flatness²      = Σ_l Tr H_l |w_l - w_l⁰|² / N
 
 for d inputs, N rows and the noise variance s². The first term charges for what is linear, as
 Mallows's Cp does. Fitting noise bends a network along all its inputs, while a real nonlinearity
 lies along a few, hence the median. The flatness is a PAC-Bayes term, taken layer by layer so that
-rescaling one layer against the next leaves it unchanged.
+rescaling one layer against the next leaves it unchanged. The drift error is what the forecast would
+lose if the series' level moved as far as it has moved before.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
-
-from skhess.curvature.layerwise import LayerwiseTraces
 
 #: The attributes of a Curvature that histories and searches tabulate.
 CURVATURE_COLUMNS = ("train_error", "input_trace", "weight_trace", "expected_error")
@@ -43,7 +41,12 @@ class Curvature:
     flatness : float
         The weight traces, weighed by how far each layer has moved in training.
     noise_variance : float
-        The leave-one-out error of a linear fit to all columns of X.
+        The leave-one-out error of a ridge fit to all columns of X, with or without smooth
+        functions of the latest lags.
+    drift_error : float
+        What a move in the series' level would cost. It is 0 where windows are centred.
+    expected_error : float
+        The training error, plus a charge for each way in which the fit could fail on new rows.
 
     Examples
     --------
@@ -61,45 +64,41 @@ class Curvature:
     roughness: float
     flatness: float
     noise_variance: float
+    drift_error: float
+    expected_error: float
 
     @property
     def weight_trace(self) -> float:
         """The trace of the weight Hessian."""
         return sum(self.layer_traces)
 
-    @property
-    def expected_error(self) -> float:
-        """The training error, plus a charge for each way in which the fit could follow noise."""
-        complexity = 4 * self.inputs_per_row + self.roughness + self.flatness / 2
-        return self.train_error + self.noise_variance * complexity
-
 
 def summarise(
-    traces: LayerwiseTraces,
-    moves: list[Tensor],
     *,
+    input_trace: float,
+    layer_traces: np.ndarray,
+    distances: np.ndarray,
+    slope_variances: np.ndarray,
+    output_spread: float,
     n_rows: int,
     train_error: float,
     noise_variance: float,
-    input_spread: np.ndarray | float,
-    output_spread: float,
+    drift_error: float,
 ) -> Curvature:
-    """Condense the traces, given each layer's move from its initial weights.
-
-    The spreads bring networks that work in the data's own units to standardised ones.
-    """
-    inputs, layers, slope, slope_squared = (part.cpu().numpy() for part in traces)
-    distances = np.stack([move.square().sum((1, 2)).cpu().numpy() for move in moves], axis=1)
-    variances = (
-        np.maximum(slope_squared - slope**2, 0).mean(0) * (input_spread / output_spread) ** 2
-    )
-    roots = np.sqrt((np.abs(layers) * distances).sum(1) / n_rows)
+    """Condense (networks, layers) traces and squared moves, and each input's slope's variance."""
+    inputs_per_row = len(slope_variances) / n_rows
+    roughness = float(len(slope_variances) * np.median(slope_variances) / output_spread**2)
+    roots = np.sqrt((np.abs(layer_traces) * distances).sum(1) / n_rows)
+    flatness = float(roots.mean() / output_spread)
+    complexity = 4 * inputs_per_row + 2 * roughness + flatness**2 / 8
     return Curvature(
         train_error=train_error,
-        input_trace=float(inputs.sum(1).mean()),
-        layer_traces=tuple(layers.mean(0).tolist()),
-        inputs_per_row=len(variances) / n_rows,
-        roughness=float(len(variances) * np.median(variances)),
-        flatness=float(roots.mean() / output_spread),
+        input_trace=input_trace,
+        layer_traces=tuple(layer_traces.mean(0).tolist()),
+        inputs_per_row=inputs_per_row,
+        roughness=roughness,
+        flatness=flatness,
         noise_variance=noise_variance,
+        drift_error=drift_error,
+        expected_error=train_error + noise_variance * complexity + drift_error / 2,
     )

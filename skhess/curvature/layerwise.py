@@ -60,7 +60,10 @@ class OutputDerivatives(NamedTuple):
 class Centring(NamedTuple):
     """How the inputs, and the outputs' offset, follow each window's level.
 
-    The input trace is taken in the windows before they were centred.
+    The input trace is taken in the windows before they were centred. If each was also divided by
+    its spread s, to give n inputs u, then a lag moves s by t and u by v, and
+
+        ∂²s = |v|² / n        ∂²u = -2 t v - u ∂²s
     """
 
     #: (inputs, windows): which inputs make up each window, and their weights in its level.
@@ -70,11 +73,38 @@ class Centring(NamedTuple):
     offsets: Tensor
     #: (rows, windows): how much of a change in the level is taken out of its window.
     shares: Tensor
+    #: (rows, 3, inputs): u, t and ∂²s. None if windows share one scale.
+    spreads: Tensor | None = None
 
-    def through(self, jacobian: Tensor, rows: slice) -> Tensor:
+    def take(self, rows: slice) -> "Centring":
+        spreads = None if self.spreads is None else self.spreads[rows]
+        return self._replace(shares=self.shares[rows], spreads=spreads)
+
+    def through(self, jacobian: Tensor) -> Tensor:
         """Take (networks, rows, any, inputs) derivatives to the inputs before centring."""
-        totals = (jacobian @ self.members) * self.shares[rows].unsqueeze(1)
-        return jacobian - totals @ self.weights.T
+        totals = (jacobian @ self.members) * self.shares.unsqueeze(1)
+        moved = jacobian - totals @ self.weights.T
+        if self.spreads is None:
+            return moved
+        return moved - self._along_windows(jacobian) * self.spreads[:, 1:2]
+
+    def forecast_derivatives(
+        self, jacobian: Tensor, outputs: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the forecast's slopes in the lags, and what rescaling adds to its curvature."""
+        moved = self.through(jacobian)
+        slopes = moved + self.offsets @ self.weights.T
+        if self.spreads is None:
+            return slopes, None
+        _, t, second = self.spreads.split(1, 1)
+        own = self.offsets @ self.members.T
+        scaled = own * outputs.unsqueeze(-1)
+        added = 2 * (own - 1) * t * moved + second * (scaled - self._along_windows(jacobian))
+        return slopes + t * scaled, added
+
+    def _along_windows(self, jacobian: Tensor) -> Tensor:
+        assert self.spreads is not None
+        return (jacobian * self.spreads[:, :1]) @ self.members @ self.members.T
 
 
 class LayerwiseTraces(NamedTuple):
@@ -104,7 +134,7 @@ def layerwise_traces(
         sums: list[Any] = [0.0] * 4
         for rows in chunks(len(inputs), chunk_size or max(32, budget // per_row)):
             own = OutputDerivatives(*(t[rows] for t in loss)) if isinstance(loss, tuple) else loss
-            centred = centring and centring._replace(shares=centring.shares[rows])
+            centred = centring and centring.take(rows)
             parts = _sum_over_rows(networks, inputs[rows], targets[rows], own, centred)
             sums = [total + part for total, part in zip(sums, parts, strict=True)]
         return LayerwiseTraces(*(total / len(inputs) for total in sums))
@@ -129,7 +159,7 @@ def _sum_over_rows(
         return affine(activations, layer)
 
     def activate(sums: Tensor, depth: int) -> Tensor:
-        value, slope, second = _derivatives(networks.activations[depth], sums)
+        value, slope, second = activation_derivatives(networks.activations[depth], sums)
         slopes.append(slope)
         seconds.append(second)
         return value
@@ -155,10 +185,12 @@ def _sum_over_rows(
         jacobian = _times(jacobian, weights[depth].mT)
     if networks.skip is not None:
         jacobian = jacobian + networks.skip[:-1].T
-    wide, whole = widest_float(inputs.device), jacobian
+    wide, whole, added = widest_float(inputs.device), jacobian, None
     if centring is not None:
-        whole = centring.through(jacobian, slice(None)) + centring.offsets @ centring.weights.T
+        whole, added = centring.forecast_derivatives(jacobian, outputs)
     diagonal = whole.square().mul_(output_hessian.unsqueeze(-1)).sum((1, 2)).to(wide)
+    if added is not None:
+        diagonal += (added * output_gradient).sum((1, 2))
 
     if c:
         dense = [c[k] if k in c else torch.zeros_like(slope) for k, slope in enumerate(slopes)]
@@ -170,7 +202,7 @@ def _sum_over_rows(
     return [diagonal, layers, average.sum(0), average.square().sum(0)]
 
 
-def _derivatives(
+def activation_derivatives(
     activation: Callable[[Tensor], Tensor], sums: Tensor
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """Return f, f' and f'', or None for an f'' of zeros: from autograd, but for the commonest."""
@@ -229,7 +261,7 @@ def _second_order_input_diagonal(
     for rows in _row_chunks(c[0], weights[0].shape[1] * max(c_k.shape[-1] for c_k in c)):
         jacobian = weights[0].unsqueeze(1)
         if centring is not None:
-            jacobian = centring.through(jacobian.mT, rows).mT
+            jacobian = centring.take(rows).through(jacobian.mT).mT
             diagonal += (jacobian.square() * c[0][:, rows].unsqueeze(2)).sum((1, 3))
         for weight, slope, c_k in zip(weights[1:], slopes, c[1:], strict=False):
             jacobian = _times(jacobian * slope[:, rows].unsqueeze(2), weight)

@@ -9,19 +9,15 @@ from torch import Tensor
 from skhess.curvature.layerwise import (
     LayerwiseTraces,
     OutputDerivatives,
-    Perceptrons,
     layerwise_traces,
 )
-from skhess.curvature.objective import Objective, are_close
+from skhess.curvature.objective import Objective
 from skhess.curvature.products import Diagonal, Hessian, Kind
 from skhess.curvature.result import HessianTraces
-from skhess.curvature.sequential import as_perceptron
+from skhess.curvature.sequential import objective_perceptron
 from skhess.curvature.spectrum import eigenpairs
-from skhess.network.hardware import fast_arithmetic
 from skhess.network.losses import SquaredError
 
-#: The layer-wise method holds an (outputs, outputs) matrix for each row, up to this many values.
-_OUTPUT_HESSIAN_VALUES = 2**26
 _KINDS: tuple[Kind, Kind] = ("input", "weights")
 
 
@@ -69,62 +65,27 @@ def largest_eigenvalues(objective: Objective, kind: Kind, options: Options) -> t
 
 def _perceptron_traces(objective: Objective, chunk_size: int | None) -> HessianTraces | None:
     """Return None unless the module is a plain, unfrozen MLP, and the loss a sum over rows."""
-    batches = objective.batches
-    if any(
-        list(batch.inputs) != [0] or not batch.inputs[0].is_floating_point() for batch in batches
-    ):
+    networks, batches = objective_perceptron(objective), objective.batches
+    if networks is None:
         return None
-    if not all(parameter.requires_grad for parameter in objective.module.parameters()):
-        return None
-    with fast_arithmetic():
-        networks = as_perceptron(objective.module, batches[0].inputs[0])
-    if networks is None or any(batch.inputs[0].ndim != 2 for batch in batches):
-        return None
-    inputs, targets = _joined([b.inputs[0] for b in batches]), _joined([b.targets for b in batches])
-    loss = SquaredError() if objective.loss is None else _output_derivatives(objective, networks)
-    if loss is None:
-        return None
-    n_outputs = networks.layers[-1][0].shape[-1]
-    targets = (
-        targets.reshape(len(inputs), -1)
-        if objective.loss is None
-        else inputs.new_empty(len(inputs), n_outputs)
-    )
+    inputs = _joined([batch.inputs[0] for batch in batches])
+    loss: SquaredError | OutputDerivatives = SquaredError()
+    if objective.loss is None:
+        targets = _joined([batch.targets for batch in batches]).reshape(len(inputs), -1)
+    else:
+        n_outputs = networks.layers[-1][0].shape[-1]
+        targets = inputs.new_empty(len(inputs), n_outputs)
+        each = [objective.output_derivatives(batch, n_outputs) for batch in batches]
+        if any(derivatives is None for derivatives in each):
+            return None
+        gradient, hessians = (len(inputs) * torch.cat(parts) for parts in zip(*each, strict=True))
+        loss = OutputDerivatives.of(gradient, hessians)
     [traces] = by_network(layerwise_traces(networks, inputs, targets, loss, chunk_size))
     return traces
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-
-def _output_derivatives(objective: Objective, networks: Perceptrons) -> OutputDerivatives | None:
-    """Differentiate any loss in the outputs. Return None if it couples rows, or is too wide."""
-    n_rows, n_outputs = objective.n_rows, networks.layers[-1][0].shape[-1]
-    if n_rows * n_outputs**2 > _OUTPUT_HESSIAN_VALUES:
-        return None
-    with torch.no_grad():
-        each = [objective.outputs(batch.inputs) for batch in objective.batches]
-    outputs = torch.cat([own.reshape(-1, n_outputs) for own in each]).requires_grad_()
-    parts = zip(outputs.split([len(own) for own in each]), each, objective.batches, strict=True)
-    losses = [n_rows * objective.value(part.view_as(own), batch) for part, own, batch in parts]
-    [gradient] = torch.autograd.grad(losses, outputs, create_graph=True)
-
-    def times(vectors: Tensor) -> Tensor:
-        if not gradient.requires_grad:
-            return torch.zeros_like(outputs)
-        vectors = vectors.expand_as(outputs)
-        return torch.autograd.grad(gradient, outputs, vectors, True, materialize_grads=True)[0]
-
-    hessian = torch.stack(
-        [times(unit) for unit in torch.eye(n_outputs, device="cpu").to(outputs)], dim=1
-    )
-    probe = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0), device="cpu").to(
-        outputs
-    )
-    if not are_close(times(probe), (hessian * probe.unsqueeze(1)).sum(-1)):
-        return None
-    return OutputDerivatives.of(gradient.detach(), hessian)
 
 
 def _product_traces(objective: Objective, options: Options) -> HessianTraces:

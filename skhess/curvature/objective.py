@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from skhess._utils.sampling import chunks
 LossFunction = Callable[[Any, Any], Tensor]
 
 _ROWS_AT_ONCE = 256
+#: The rows' (outputs, outputs) Hessians are held for up to this many values.
+_OUTPUT_HESSIAN_VALUES = 2**26
 #: Modules that act alike in training and evaluation, and so need no copy.
 _MODELESS = (nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Softplus)
 # The switches for fused attention and for cuDNN are shared by all threads.
@@ -60,7 +63,7 @@ class Objective:
             raise ValueError("The loader gave no batches.")
         return cls(module, _weighted(batches, loss), loss)
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         return sum(len(batch.targets) for batch in self.batches)
 
@@ -75,11 +78,37 @@ class Objective:
         with _twice_differentiable():
             return _call(self.module, inputs)
 
+    def predictions(self, inputs: dict[int | str, Tensor]) -> Tensor:
+        return _first(self.outputs(inputs))
+
     def value(self, outputs: Any, batch: Batch) -> Tensor:
         if self.loss is None:
             errors = _first(outputs).reshape(batch.targets.shape) - batch.targets
             return batch.weight * errors.square().mean()
         return batch.weight * self.loss(outputs, batch.targets).mean()
+
+    def output_derivatives(self, batch: Batch, n_outputs: int) -> tuple[Tensor, Tensor] | None:
+        """Return each row's gradient and Hessian in its outputs; None if the loss couples rows."""
+        if self.n_rows * n_outputs**2 > _OUTPUT_HESSIAN_VALUES:
+            return None
+        with torch.no_grad():
+            shaped = self.outputs(batch.inputs)
+        outputs = shaped.reshape(-1, n_outputs).requires_grad_()
+        loss = self.value(outputs.view_as(shaped), batch)
+        [gradient] = torch.autograd.grad(loss, outputs, create_graph=True)
+
+        def times(vectors: Tensor) -> Tensor:
+            if not gradient.requires_grad:
+                return torch.zeros_like(outputs)
+            vectors = vectors.expand_as(outputs)
+            return torch.autograd.grad(gradient, outputs, vectors, True, materialize_grads=True)[0]
+
+        units = torch.eye(n_outputs, device="cpu").to(outputs)
+        hessians = torch.stack([times(unit) for unit in units], dim=1)
+        probe = outputs.new_tensor(np.random.default_rng(0).standard_normal(outputs.shape))
+        if not are_close(times(probe), (hessians * probe.unsqueeze(1)).sum(-1)):
+            return None
+        return gradient.detach(), hessians
 
     def in_chunks(self, size: int | None) -> "Objective":
         """Cut batches to this many rows, but for those whose loss is no sum over rows."""

@@ -15,6 +15,8 @@ from torch import Tensor
 
 from skhess._utils.sampling import chunks
 from skhess.curvature.objective import Batch, Objective
+from skhess.curvature.perceptron_products import PerceptronProduct
+from skhess.curvature.sequential import objective_perceptron
 
 #: A trace is exact, unasked, while (products x parameters x rows) stays under this.
 _AFFORDABLE = 2e9
@@ -54,6 +56,7 @@ class Hessian:
         self.size = sum(self.sizes)
         self._kept: dict[int, Product] = {}
         self._bytes = 0
+        self._perceptron = None if kind == "input" else objective_perceptron(objective)
 
     @property
     def precision(self) -> float:
@@ -106,6 +109,13 @@ class Hessian:
 
     def _product(self, batch: Batch) -> Product:
         """Return the function v -> Hv of a batch. Those of all batches add up to the whole."""
+        if self._perceptron is not None:
+            widths = [weight.shape[-1] for weight, _ in self._perceptron.layers]
+            if derivatives := self.objective.output_derivatives(batch, widths[-1]):
+                gradient, hessians = derivatives
+                self._bytes += 4 * sum(widths) * len(gradient) * gradient.element_size()
+                own = None if self._kind == "gauss_newton" else gradient
+                return PerceptronProduct(self._perceptron, batch.inputs[0], own, hessians)
         inputs, variables = batch.inputs, list(self.variables.values())
         if self._kind == "input":
             inputs = inputs | {key: inputs[key] + shift for key, shift in self.variables.items()}

@@ -6,20 +6,34 @@ import torch
 from torch import Tensor, nn
 
 from skhess.curvature.layerwise import Perceptrons
+from skhess.curvature.objective import Objective
+from skhess.network.hardware import fast_arithmetic
 
 _INERT = (nn.Identity, nn.Dropout, nn.AlphaDropout)  # in evaluation mode
 
 
-def as_perceptron(module: nn.Module, inputs: Tensor) -> Perceptrons | None:
+def objective_perceptron(objective: Objective) -> Perceptrons | None:
+    """Return None unless the module is a plain, unfrozen MLP, with a table of real inputs."""
+    for batch in objective.batches:
+        if list(batch.inputs) != [0] or batch.inputs[0].ndim != 2:
+            return None
+    inputs, module = objective.batches[0].inputs[0], objective.module
+    if not inputs.is_floating_point() or not all(p.requires_grad for p in module.parameters()):
+        return None
+    with fast_arithmetic():
+        return _as_perceptron(module, inputs)
+
+
+def _as_perceptron(module: nn.Module, inputs: Tensor) -> Perceptrons | None:
     """Return the module as a stack of one network, or None if it is no plain MLP."""
     parts = [part for part in _unnested(module) if type(part) not in _INERT]
     linears = [part for part in parts if type(part) is nn.Linear]
-    if inputs.ndim != 2 or not linears or (parts[0], parts[-1]) != (linears[0], linears[-1]):
+    if not linears or (parts[0], parts[-1]) != (linears[0], linears[-1]):
         return None
     owned = [
         id(each) for linear in linears for each in (linear.weight, linear.bias) if each is not None
     ]
-    if sorted(owned) != sorted(map(id, module.parameters())):  # shared, computed or other weights
+    if owned != list(map(id, module.parameters())):  # shared, computed or other weights
         return None
 
     places = [k for k, part in enumerate(parts) if type(part) is nn.Linear]

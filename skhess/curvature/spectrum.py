@@ -85,13 +85,14 @@ def as_operator(hessian: Hessian) -> LinearOperator:
 
 
 def eigenpairs(
-    hessian: Hessian, count: int, seed: int, *, both_ends: bool
+    hessian: Hessian, count: int, seed: int, *, both_ends: bool, tol: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return at least `count` of the largest eigenvalues, or of each end, with (values, size)
     eigenvectors, in descending order."""
     size, operator, wanted = hessian.size, as_operator(hessian), count * (1 + both_ends)
+    n_vectors = min(max(4 * wanted, 30), size)
     require_memory(
-        8 * size * min(max(4 * wanted, 40), size),
+        8 * size * n_vectors,
         f"Finding {wanted:,} eigenvectors",
         "Ask for fewer",
     )
@@ -105,16 +106,17 @@ def eigenpairs(
     # ARPACK's tolerance is relative to each eigenvalue, which one near zero would never meet.
     shift = 30 * gain * both_ends
     shifted = LinearOperator((size, size), lambda v: operator @ v + shift * v, dtype=np.float64)
-    how = {"which": "BE" if both_ends else "LA", "ncv": min(max(4 * wanted, 40), size)}
-    values, vectors = eigsh(shifted, wanted, v0=start, tol=hessian.precision**0.5, **how)
+    how = {"which": "BE" if both_ends else "LA", "ncv": n_vectors}
+    tol = tol or max(1e-8, 80 * hessian.precision)
+    values, vectors = eigsh(shifted, wanted, v0=start, tol=tol, **how)
     order = np.argsort(-values)
     return values[order] - shift, vectors.T[order]
 
 
 def find_spectrum(
-    hessian: Hessian, count: int, n_probes: int, n_steps: int, seed: int
+    hessian: Hessian, count: int, n_probes: int, n_steps: int, seed: int, tol: float | None
 ) -> HessianSpectrum:
-    values, vectors = eigenpairs(hessian, count, seed, both_ends=True)
+    values, vectors = eigenpairs(hessian, count, seed, both_ends=True, tol=tol)
     top, bottom = slice(count), slice(None, -count - 1, -1)
     nodes, weights = _quadrature(hessian, n_probes, min(n_steps, hessian.size), seed)
     return HessianSpectrum(

@@ -175,10 +175,7 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
         """
         model, ends = self._fitted_model(), named_intervals(coverage)
         request = model.request(steps, exog, series)
-        point, quantiles = model.predict(*request, np.array([*ends.values()]) if ends else None)
-        values = point[..., None]
-        if quantiles is not None:
-            values = np.concatenate([values, quantiles], axis=-1)
+        values = model.point_and_quantiles(request, np.array([*ends.values()]) if ends else None)
         return tidy_table(request, values, ["forecast", *ends])
 
     def explain(self, steps: int, exog: Any = None, *, series: Any = None) -> Any:
@@ -201,8 +198,7 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
         """
         model = self._fitted_model()
         request = model.request(steps, exog, series)
-        parts = components(model, request)
-        return named_columns(request, np.stack(list(parts.values()), axis=-1), list(parts))
+        return named_columns(request, *components(model, request))
 
     def summary(self) -> str:
         """Describe what ``fit_series`` decided.
@@ -299,9 +295,7 @@ class BaseForecaster(RegressorMixin, BaseEstimator, ABC):
     ) -> Any:
         model = self._fitted_model()
         request = model.request(steps, exog, series)
-        quantiles = model.predict(*request, levels).quantiles
-        assert quantiles is not None
-        return named_columns(request, quantiles, names)
+        return named_columns(request, model.quantiles(request, levels), names)
 
     def _unfitted(self) -> Self:
         """Return an estimator with the very same parameters, to fit in this one's stead."""

@@ -11,7 +11,7 @@ from skhess.estimator.results import point_forecast
 from skhess.estimator.series_fitting import options_of
 from skhess.estimator.unwrapping import final_estimator
 from skhess.forecasting.bounds import Bounds
-from skhess.forecasting.direct import LATEST_ROWS
+from skhess.forecasting.decomposition import LATEST_ROWS
 from skhess.forecasting.envelope import fit_envelope
 from skhess.forecasting.model import ForecastModel
 from skhess.forecasting.options import UNBOUNDED, Options, check_bounds

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhess.forecasting.model import ForecastModel, Request
+from skhess.forecasting.model import ForecastModel
+from skhess.forecasting.prediction import Request
 from skhess.series.history import Schema
 
 
 def point_forecast(model: ForecastModel, request: Request) -> Any:
     schema = request.history.schema
-    values = model.predict(*request).point.reshape(-1, len(schema.targets))
+    values = model.point(request).reshape(-1, len(schema.targets))
     if len(schema.targets) == 1:
         return _as_given(pd.Series(values[:, 0], request.labels(), name=schema.targets[0]), schema)
     return _as_given(pd.DataFrame(values, request.labels(), pd.Index(schema.targets)), schema)

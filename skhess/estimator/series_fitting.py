@@ -1,5 +1,6 @@
 """Fit any regressor to series, and build the `ForecastModel` around it."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,13 +10,14 @@ from sklearn.base import clone
 
 from skhess._utils.shortcuts import has_shortcut
 from skhess.estimator.unwrapping import candidate_lags, chosen_estimator, final_estimator
-from skhess.forecasting.direct import LATEST_ROWS, fit_direct
+from skhess.forecasting.decomposition import Decomposition, decompose
+from skhess.forecasting.direct import DirectFit, fit_direct
 from skhess.forecasting.lags import choose_lags
 from skhess.forecasting.model import ForecastModel
 from skhess.forecasting.options import Options
 from skhess.forecasting.recursive import HeldOut, WindowFit, fit_recursive
-from skhess.forecasting.step_training import STEP_DEFAULTS
-from skhess.network.settings import check_settings
+from skhess.forecasting.step_training import step_defaults
+from skhess.network.settings import automatic_values, check_settings
 from skhess.series.history import History
 from skhess.series.seasons import find_seasons
 from skhess.series.splits import cross_fit
@@ -24,6 +26,8 @@ from skhess.series.windows import Windows, cut_windows
 #: Shared windows help panels whose series are about this long.
 _FEWEST_ROWS, _MOST_ROWS = 12, 400
 _LONGEST_BLOCK = 24
+#: The lags, of all series together, in windows that were not asked for.
+_MOST_INPUTS = 256
 
 
 class SeriesFit(NamedTuple):
@@ -37,11 +41,14 @@ def fit_histories(
     regressor: Any, histories: Sequence[History], horizon: int | None, *, intervals: bool = True
 ) -> list[SeriesFit]:
     """Fit a copy of the regressor to each history."""
+    if getattr(regressor, "_scores_forecasts", False):
+        return [regressor._search_history(history, horizon) for history in histories]
     options = options_of(regressor)
     if options.recursive and options.holidays is not None:
         raise ValueError('holidays needs strategy="auto". Pass them to rolled windows as exog.')
     if not options.recursive:
-        return [_fit_direct(regressor, history, horizon, options) for history in histories]
+        fits = (fit_default(regressor, decompose(each, options), horizon) for each in histories)
+        return [SeriesFit(fitted, fit.model) for fitted, fit in fits]
     all_seasons = [_window_seasons(history, options) for history in histories]
     all_windows = [
         _windows_for(regressor, history, seasons, horizon or 1)
@@ -64,43 +71,69 @@ def options_of(regressor: Any) -> Options:
     return Options() if inner is regressor else replace(options_of(inner), recursive=True)
 
 
-def _fit_direct(
-    regressor: Any, history: History, horizon: int | None, options: Options
-) -> SeriesFit:
-    """Fit the step networks, and windows too where those can add something."""
-    forecaster = final_estimator(regressor)
-    length = int(np.median(history.lengths))
-    short_panel = history.is_panel and _FEWEST_ROWS <= length <= _MOST_ROWS
-    other_series = history.schema.n_lagged > 1
-    asked = forecaster is not regressor or forecaster.lags is not None
-    window_fit = None
-    if short_panel or other_series or asked:
-        seasons = _window_seasons(history, options)
-        block = min(horizon or 1, _LONGEST_BLOCK, max(length // 2, 1)) if history.is_panel else 1
-        block = horizon or 1 if history.schema.past_exog.width else block
-        windows = _windows_for(regressor, history.tail(LATEST_ROWS), seasons, block)
-        # Across a panel's unlike series, the absolute error is the safer loss.
-        own_loss = asked or not history.is_panel
-        own = regressor if own_loss else clone(regressor).set_params(loss="absolute_error")
-        [window_fit] = _fit_members(own, [windows], True)
-        if asked:
-            forecaster = final_estimator(window_fit.member.regressor)
-    settings = check_settings(vars(forecaster), automatic=STEP_DEFAULTS)
-    model, fit = fit_direct(history, options_of(forecaster), settings, horizon, window_fit)
-    if window_fit is not None and asked:
-        return SeriesFit(window_fit.member.regressor, model)
-    if window_fit is not None:
-        return SeriesFit(window_fit.member.regressor.set_params(loss=regressor.loss), model)
-    return SeriesFit(regressor._with_step_networks(fit), model)
+def fit_default(regressor: Any, parts: Decomposition, horizon: int | None) -> tuple[Any, DirectFit]:
+    """Fit the members of ``strategy="auto"``. Also return a fitted copy of the regressor."""
+    history, forecaster = parts.history, final_estimator(regressor)
+    window_fit = fitted = None
+    if forecaster is not regressor or forecaster.lags is not None:
+        window_fit = _fit_window_member(regressor, history, horizon)
+        fitted = window_fit.member.regressor
+        forecaster = final_estimator(fitted)
+    elif _gains_from_windows(history):
+        helper, most_lags = _helper(regressor, history), _MOST_INPUTS // history.schema.n_lagged
+        window_fit = _fit_window_member(helper, history, horizon, most_lags)
+        fitted = regressor._unfitted()._take_fit(window_fit.member.regressor)
+    settings = check_settings(vars(forecaster), automatic=step_defaults(history))
+    fit = fit_direct(parts, options_of(forecaster), settings, horizon, window_fit)
+    if fitted is None:
+        fitted = regressor._with_step_networks(fit.step_fit.fit)
+    return fitted, fit
+
+
+def _gains_from_windows(history: History) -> bool:
+    """Windows share a pattern among short series, and let one series lead another."""
+    if history.schema.n_lagged > 1:
+        return history.schema.n_lagged <= _MOST_INPUTS // 2
+    return history.is_panel and _FEWEST_ROWS <= np.median(history.lengths) <= _MOST_ROWS
+
+
+def _helper(forecaster: Any, history: History) -> Any:
+    """Return the regressor on windows that nobody asked for, sized like the step networks."""
+    changes = automatic_values(vars(forecaster), step_defaults(history))
+    if history.is_panel:  # across unlike series, this is the safer loss
+        changes["loss"] = "absolute_error"
+    return forecaster._unfitted().set_params(**changes)
+
+
+def _fit_window_member(
+    regressor: Any, history: History, horizon: int | None, most_lags: int = sys.maxsize
+) -> WindowFit:
+    block = 1
+    if history.schema.past_exog.width:  # which cannot be rolled forward
+        block = horizon or 1
+    elif history.is_panel:
+        block = min(horizon or 1, _LONGEST_BLOCK, max(int(np.median(history.lengths)) // 2, 1))
+    seasons = _window_seasons(history, options_of(regressor))
+    [fit] = _fit_members(
+        regressor, [_windows_for(regressor, history, seasons, block, most_lags)], True
+    )
+    return fit
 
 
 def _window_seasons(history: History, options: Options) -> list[float]:
     return list(find_seasons(history)) if options.seasons is None else options.seasons
 
 
-def _windows_for(regressor: Any, history: History, seasons: list[float], horizon: int) -> Windows:
+def _windows_for(
+    regressor: Any,
+    history: History,
+    seasons: list[float],
+    horizon: int,
+    most_lags: int = sys.maxsize,
+) -> Windows:
     periods = [round(season) for season in seasons]
     lags = max(lags or choose_lags(history, periods, horizon) for lags in candidate_lags(regressor))
+    lags = min(lags, most_lags)
     return cut_windows(history, lags, horizon, season=min(periods, default=1), pad=history.is_panel)
 
 

@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from scipy.sparse.linalg import LinearOperator
 
-from skhess._utils.arguments import flag, integer, optional_integer
+from skhess._utils.arguments import flag, integer, number, optional_integer
 from skhess.curvature.objective import LossFunction
 from skhess.curvature.products import Hessian
 from skhess.curvature.spectrum import HessianSpectrum, as_operator, find_spectrum
 from skhess.estimator.subjects import Networks, find_subjects
 
 #: Products are repeated many times, so they take larger batches than traces do.
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 1024
 
 
 def hessian_operator(
@@ -63,6 +63,7 @@ def hessian_spectrum(
     n_eigenvalues: int = 3,
     n_probes: int = 4,
     n_steps: int = 50,
+    tol: float | None = None,
     random_state: int = 0,
     chunk_size: int | None = None,
 ) -> HessianSpectrum:
@@ -78,8 +79,11 @@ def hessian_spectrum(
         The random vectors behind the density; 0 for no density.
     n_steps : int, default=50
         The Lanczos steps from each, which set the density's resolution.
+    tol : float, optional
+        The eigenpairs' tolerance, relative to the spectrum's scale and not to each eigenvalue. By
+        default 1e-5, or 1e-8 in float64. Eigenvalues near zero are the slowest to settle.
     random_state : int, default=0
-        Seeds those vectors.
+        Seeds the random vectors.
     chunk_size : int, optional
         The rows to work on at once, which affects only memory and time.
 
@@ -102,6 +106,7 @@ def hessian_spectrum(
         integer("n_probes", n_probes, least=0),
         integer("n_steps", n_steps),
         integer("random_state", random_state, least=0),
+        None if tol is None else number("tol", tol, below=1, positive=True),
     )
     return find_spectrum(weight_hessian(model, X, y, loss, gauss_newton, chunk_size), *how)
 

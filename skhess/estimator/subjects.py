@@ -15,9 +15,9 @@ from skhess.forecaster import MLPForecaster
 from skhess.forecasting.step_networks import StepNetworks
 from skhess.forecasting.step_training import step_table
 from skhess.network.hardware import resolve_device
-from skhess.regressor.export import StandardisedNetworks, sequential
+from skhess.regressor.export import sequential
 from skhess.regressor.predictor import Predictor
-from skhess.regressor.sensitivity import standardised_rows
+from skhess.regressor.sensitivity import weight_objective
 from skhess.series.libraries import column_names
 from skhess.series.windows import cut_windows
 
@@ -32,11 +32,7 @@ class Networks(NamedTuple):
 
     def objective(self, numbers: range | None = None) -> Objective:
         """Return the loss of the mean of these networks, in standardised units."""
-        inputs, targets = standardised_rows(*self)
-        module = StandardisedNetworks(
-            self.predictor, numbers or range(len(self.predictor.layers[0]))
-        )
-        return Objective.of(module.to(inputs), inputs, targets, None)
+        return weight_objective(*self, numbers or range(len(self.predictor.layers[0])))
 
 
 class Subject(NamedTuple):

@@ -138,12 +138,18 @@ def _with_interval_scores(
 ) -> pd.DataFrame:
     actual, found = frame["actual"], {"quantile_loss": np.nan, "coverage": np.nan}
     if ends:
-        levels, misses = np.array([0.5, *ends.values()]), actual.to_numpy()[:, None] - quantiles
-        found = {"quantile_loss": 2 * np.maximum(levels * misses, (levels - 1) * misses).mean(1)}
+        levels = np.array([0.5, *ends.values()])
+        found = {"quantile_loss": quantile_loss(actual.to_numpy(), quantiles, levels)}
     for lower, upper in zip(list(ends)[::2], list(ends)[1::2], strict=True):
         covered = actual.between(frame[lower], frame[upper]).astype(float)
         found[lower.replace("lower", "coverage")] = covered.where(actual.notna())
     return scores.drop(columns="hit_rate").assign(**found, hit_rate=scores["hit_rate"])
+
+
+def quantile_loss(actual: np.ndarray, quantiles: np.ndarray, levels: np.ndarray) -> Any:
+    """Return twice the mean pinball loss of each row of (rows, levels) quantiles."""
+    misses = actual[:, None] - quantiles
+    return 2 * np.maximum(levels * misses, (levels - 1) * misses).mean(1)
 
 
 def _scores(means: pd.DataFrame) -> pd.DataFrame:

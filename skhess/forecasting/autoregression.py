@@ -1,11 +1,12 @@
 """Each series' own linear autoregression, for all the series of a panel at once."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
 
+from skhess._utils.parallel import map_in_threads
 from skhess._utils.sampling import chunks
 from skhess.forecasting.envelope import feedback_limits, fit_envelope, local_limits
 from skhess.forecasting.parts import SeriesChange
@@ -46,9 +47,10 @@ class Autoregression:
         robust: bool,
         bounded: bool,
         on_residuals: bool = False,
+        n_jobs: int | None = None,
     ) -> Self:
         """Fit each series' latest windows."""
-        fitted = _fit_all(history, lags, season, robust, on_residuals)
+        fitted = _fit_all(history, lags, season, robust, on_residuals, n_jobs)
         envelope = fit_envelope(history) if bounded else None
         return cls(lags, season, *fitted, robust, envelope, on_residuals)
 
@@ -57,16 +59,17 @@ class Autoregression:
 
     def held_out_paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
         """Forecast from each third of the origins with fits that leave its stretch of time out."""
-        paths = np.empty((len(origins.rows), len(steps), history.n_targets, 1))
         positions, times = history.positions(origins), ranges(history.firsts, history.lengths)
-        used = np.repeat(np.isin(history.latest.series, origins.series), history.lengths)
+        numbers = history.numbers[origins.series]
+        coefficients, level_range = self.coefficients[numbers], self.level_range[numbers]
         for block in np.array_split(np.argsort(positions), 3):
             unseen = (positions[block].min() <= times) & (times <= positions[block].max())
+            used = np.isin(history.row_numbers, numbers[block], kind="table")
             rest = replace(history, observed=history.observed & used & ~unseen)
-            coefficients, level_range = self._refit(rest)
-            twin = replace(self, coefficients=coefficients, level_range=level_range)
-            paths[block] = twin.paths(history, origins.take(block), steps)
-        return paths
+            coefficients[block], level_range[block] = (
+                each[numbers[block]] for each in self._refit(rest)
+            )
+        return self._roll(history, origins, steps, coefficients, level_range)
 
     @property
     def context(self) -> int:
@@ -82,31 +85,39 @@ class Autoregression:
         )
 
     def paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
-        return self._roll(history, origins, int(steps[-1]))[:, steps - 1, :, None]
+        numbers = history.numbers[origins.series]
+        parameters = self.coefficients[numbers], self.level_range[numbers]
+        return self._roll(history, origins, steps, *parameters)
 
-    def _roll(self, history: History, origins: Origins, steps: int) -> np.ndarray:
-        """Return (origins, steps, targets)."""
-        lags, numbers = self.lags, history.numbers[origins.series]
-        slopes, extra, intercept = np.split(self.coefficients[numbers], [lags, -1], axis=2)
-        low, high = np.moveaxis(self.level_range[numbers], -1, 0)
-        path = np.empty((*slopes.shape[:2], lags + steps))
+    def _roll(
+        self,
+        history: History,
+        origins: Origins,
+        steps: np.ndarray,
+        coefficients: np.ndarray,
+        level_range: np.ndarray,
+    ) -> np.ndarray:
+        """Return paths, given each origin's own parameters."""
+        lags, n_steps = self.lags, int(steps[-1])
+        slopes, extra, intercept = np.split(coefficients, [lags, -1], axis=2)
+        weights = slopes + (1 - slopes.sum(2, keepdims=True)) / lags  # on the window as it is
+        path = np.empty((*slopes.shape[:2], lags + n_steps))
         path[..., :lags] = history.before(history.targets, origins, lags, self.season)
-        path[..., lags:] = intercept
+        forecasts = np.repeat(intercept, n_steps, axis=2)
         if extra.size:
-            path[..., lags:] += extra[..., 1:] @ history.known_after(origins, steps, self.season).mT
-        lows, highs = feedback_limits(self.envelope, history, origins, path[..., :lags], steps)
-        forecasts = path[..., lags:].copy()
-        for step in range(steps):
-            window = path[..., step : step + lags]
-            level = window.mean(2)
-            value = level + np.einsum("ntl,ntl->nt", window - level[..., None], slopes)
+            forecasts += extra[..., 1:] @ history.known_after(origins, n_steps, self.season).mT
+        lows, highs = feedback_limits(self.envelope, history, origins, path[..., :lags], n_steps)
+        for step in range(n_steps):
+            window, value = path[..., step : step + lags], forecasts[..., step]
+            value += np.vecdot(window, weights)
             if extra.size:
-                value += extra[..., 0] * level.clip(low, high)
-            forecasts[..., step] += value
-            path[..., lags + step] = forecasts[..., step].clip(lows[..., step], highs[..., step])
+                value += extra[..., 0] * window.mean(2).clip(*np.moveaxis(level_range, -1, 0))
+            path[..., lags + step] = np.minimum(
+                np.maximum(value, lows[..., step]), highs[..., step]
+            )
         if self.on_residuals:
-            forecasts = forecasts.clip(*local_limits(history, origins, self.context // 2, steps))
-        return forecasts.mT
+            forecasts = forecasts.clip(*local_limits(history, origins, self.context // 2, n_steps))
+        return forecasts.mT[:, steps - 1, :, None]
 
 
 def own_lags(history: History, season: int, most: int) -> int:
@@ -118,7 +129,12 @@ def own_lags(history: History, season: int, most: int) -> int:
 
 
 def _fit_all(
-    history: History, lags: int, season: int, robust: bool, on_residuals: bool
+    history: History,
+    lags: int,
+    season: int,
+    robust: bool,
+    on_residuals: bool,
+    n_jobs: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every series' coefficients and range of level."""
     n_ids, n_targets = history.schema.n_ids, len(history.schema.targets)
@@ -139,9 +155,12 @@ def _fit_all(
     counts *= np.logical_or.reduceat(history.observed, history.starts)
     order = np.argsort(-counts, kind="stable")[: (counts >= fewest).sum()]
     per_series = counts.max(initial=1) * n_targets * coefficients.shape[2]
-    for part in chunks(len(order), _CHUNK_VALUES // per_series):  # of like length: little padding
-        series = order[part]
-        fitted, levels, enough = _fit_chunk(history, known, series, counts[series], lags, robust)
+    # A chunk's series are of like length, and so need little padding.
+    parts = [order[part] for part in chunks(len(order), _CHUNK_VALUES // per_series)]
+    fit = partial(_fit_chunk, history, known, counts, lags, robust)
+    for series, (fitted, levels, enough) in zip(
+        parts, map_in_threads(fit, parts, n_jobs), strict=True
+    ):
         numbers = history.numbers[series[enough]]
         coefficients[numbers], level_range[numbers] = fitted[enough], levels[enough]
     return coefficients, level_range
@@ -150,12 +169,13 @@ def _fit_all(
 def _fit_chunk(
     history: History,
     known: np.ndarray,
-    series: np.ndarray,
     counts: np.ndarray,
     lags: int,
     robust: bool,
+    series: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the series' coefficients and ranges of level, and which had rows enough."""
+    counts = counts[series]
     back = np.arange(counts.max())
     rows = history.stops[series, None] - 1 - np.minimum(back, counts[:, None] - 1)
     present = (back < counts[:, None]) & history.observed[rows]

@@ -6,6 +6,7 @@ group's well-determined coefficients. A group with nothing to add is switched of
 """
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from skhess.series.filters import ratio
 
 _VARIANCES = (1e-9, 1e8)
-_ITERATIONS = 8
+_ITERATIONS, _LONGEST_STEP = 3, 3
 #: A series' own variances count the shared ones as this many coefficients' worth of evidence.
 _WEIGHT_OF_SHARED = 2
 
@@ -29,14 +30,14 @@ class Moments:
 
     @classmethod
     def of(cls, table: np.ndarray, weights: np.ndarray) -> Self:
-        """Sum a (series, columns + 1, rows) table over its rows."""
-        weighted = table * np.sqrt(weights)[:, None]
-        return cls(weighted @ weighted.mT, weights.sum(1))
+        """Sum a (series, columns + 1, rows) table over its rows, overwriting it."""
+        table *= np.sqrt(weights)[:, None]
+        return cls(table @ table.mT, weights.sum(1))
 
     @classmethod
     def total(cls, blocks: list["Moments"]) -> Self:
         """Add up other rows of the same series."""
-        return cls(np.sum([b.gram for b in blocks], 0), np.sum([b.count for b in blocks], 0))
+        return cls(reduce(np.add, [b.gram for b in blocks]), np.sum([b.count for b in blocks], 0))
 
     @classmethod
     def join(cls, parts: list["Moments"]) -> Self:
@@ -55,7 +56,7 @@ class Moments:
 
     def squares(self, weights: np.ndarray) -> np.ndarray:
         """Return each series' sum of squares of [X, y] @ weights."""
-        return np.einsum("si,sij,sj->s", weights, self.gram, weights)
+        return (weights[:, None] @ self.gram @ weights[..., None])[:, 0, 0]
 
     def precision(self, coefficients: np.ndarray) -> np.ndarray:
         """Return 1 over each series' residual variance; 0 where y never varies."""
@@ -77,14 +78,16 @@ class Prior:
     inflation: np.ndarray
 
     @classmethod
-    def fit(cls, blocks: list[Moments], groups: np.ndarray) -> Self:
-        """Learn from the moments of blocks of time."""
-        moments, ones = Moments.total(blocks), np.ones(groups.max() + 1)
-        prior = cls(groups, np.zeros(len(groups)), ones, ones)
+    def vague(cls, groups: np.ndarray) -> Self:
+        ones = np.ones(groups.max() + 1)
+        return cls(groups, np.zeros(len(groups)), ones, ones)
+
+    def learn(self, blocks: list[Moments]) -> Self:
+        """Improve on this prior, from the moments of blocks of time."""
+        moments, prior = Moments.total(blocks), self
         if len(moments.count) > 1 and moments.gram[:, -1, -1].any():
-            pooled = _pooled(moments)
-            prior = replace(prior, mean=prior._refined(pooled).coefficients(pooled)[0])
-        prior = prior._refined(moments)
+            pooled, vague = _pooled(moments), self.vague(self.groups)
+            prior = replace(prior, mean=vague._refined(pooled).coefficients(pooled)[0])
         return replace(prior, inflation=prior._inflation(blocks, moments))._refined(moments)
 
     def own_variances(self, moments: Moments) -> np.ndarray:
@@ -97,22 +100,26 @@ class Prior:
     def coefficients(self, moments: Moments, variances: np.ndarray | None = None) -> np.ndarray:
         if variances is None:
             variances = self.own_variances(moments)
-        gram = moments.about(self.mean).gram
-        deviations = np.linalg.solve(_penalised(gram, variances), gram[:, :-1, -1:])
+        products = moments.gram[:, :-1] @ _residual(np.atleast_2d(self.mean))[..., None]
+        deviations = np.linalg.solve(_penalised(moments.gram, variances), products)
         return self.mean + deviations[..., 0]
 
-    def explained(self, moments: Moments, columns: np.ndarray) -> float:
-        """Return the sum of squares that the marked columns account for, in noise variances."""
+    def explained(self, moments: Moments, columns: list[np.ndarray]) -> list[float]:
+        """Return the sum of squares that each mask's columns account for, in noise variances."""
         coefficients = self.coefficients(moments)
-        weights = coefficients * columns / np.sqrt(self.inflation[self.groups])
-        squares = moments.squares(np.pad(weights, [(0, 0), (0, 1)]))
-        return float(squares @ moments.precision(coefficients))
+        precision = moments.precision(coefficients)
+        deflated = coefficients / np.sqrt(self.inflation[self.groups])
+        weights = [np.pad(deflated * mask, [(0, 0), (0, 1)]) for mask in columns]
+        return [float(moments.squares(each) @ precision) for each in weights]
 
     def _refined(self, moments: Moments) -> Self:
         moments, prior = moments.about(self.mean), self
         for _ in range(_ITERATIONS):
             squares, determined = prior._evidence(moments)
-            variances = squares.sum(0) / (determined.sum(0) + 1e-12)
+            factor = squares.sum(0) / (determined.sum(0) + 1e-12) / prior.variances
+            # A poorly determined group moves slowly, so it takes Newton's longer step.
+            share = determined.mean(0) / np.bincount(self.groups)
+            variances = prior.variances * factor ** (1 / np.maximum(share, 1 / _LONGEST_STEP))
             prior = replace(prior, variances=variances.clip(*_VARIANCES))
         return prior
 
@@ -131,7 +138,7 @@ class Prior:
 
     def _inflation(self, blocks: list[Moments], moments: Moments) -> np.ndarray:
         """Compare the blocks' disagreement with that of white noise, as clustered errors do."""
-        coefficients = self.coefficients(moments)
+        coefficients = self.coefficients(moments, self.variances[self.groups])
         precision, residual = moments.precision(coefficients), _residual(coefficients)
         scores = np.array([(block.gram @ residual[..., None])[:, :-1, 0] for block in blocks])
         found = precision @ scores.var(0, ddof=1) * len(blocks)
@@ -149,7 +156,7 @@ def _pooled(moments: Moments) -> Moments:
 
 def _residual(coefficients: np.ndarray) -> np.ndarray:
     """Return the weights of [X, y] that give y - X @ coefficients."""
-    return np.pad(-coefficients, [(0, 0), (0, 1)], constant_values=1)
+    return np.hstack([-coefficients, np.ones((len(coefficients), 1))])
 
 
 def _penalised(gram: np.ndarray, variances: np.ndarray) -> np.ndarray:

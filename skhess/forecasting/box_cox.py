@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from skhess.forecasting.parts import SeriesChange
-from skhess.series.filters import or_zero, ratio
+from skhess.series.filters import blank_mean, or_zero, ratio
 from skhess.series.grid import grids
 from skhess.series.history import History, Origins
 
@@ -114,19 +114,15 @@ def choose_power(history: History, season: int) -> float:
             continue
         blocks = values.reshape(len(values), -1, width)
         whole = np.isfinite(blocks).mean(2) > 0.7
-        level, spread = _mean(blocks, 2), _mean(np.abs(np.diff(blocks)), 2)
+        level, spread = blank_mean(blocks, 2), blank_mean(np.abs(np.diff(blocks)), 2)
         level, spread = (
-            np.where(whole, np.log(each + _SHIFT * _mean(each, 1)[:, None] + 1e-300), np.nan)
+            np.where(whole, np.log(each + _SHIFT * blank_mean(each, 1)[:, None] + 1e-300), np.nan)
             for each in (level, spread)
         )
-        level, spread = (or_zero(each - _mean(each, 1)[:, None]) for each in (level, spread))
+        level, spread = (or_zero(each - blank_mean(each, 1)[:, None]) for each in (level, spread))
         products += np.sum(level * spread)
         squares += np.sum(level**2)
         spreads += np.sum(spread**2)
     slope = products / (squares + 1e-9)
     strength = _STRENGTH + (1 - _STRENGTH) * (slope * products / (spreads + 1e-9)) ** 4
     return float(np.clip(1 - strength * slope, 0, 1))
-
-
-def _mean(values: np.ndarray, axis: int) -> np.ndarray:
-    return ratio(or_zero(values).sum(axis), np.isfinite(values).sum(axis))

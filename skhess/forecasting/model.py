@@ -1,18 +1,21 @@
 """The object through which every forecast is made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import ceil
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from skhess._utils.arguments import integer
 from skhess._utils.limits import MAX_FORECAST_STEPS, require_memory
+from skhess._utils.parallel import map_in_threads
 from skhess._utils.sampling import chunks
 from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.parts import Distribution, Member, SeriesChange, Transform
+from skhess.forecasting.prediction import Prediction, Request
 from skhess.forecasting.untransformed import Untransformed
 from skhess.forecasting.window_member import WindowMember
 from skhess.series.history import History, Origins
@@ -20,29 +23,10 @@ from skhess.series.reading import read_future, require_future
 from skhess.series.selection import chosen_series, without_ended
 from skhess.series.tables import as_indexed
 
-_STEPS_AT_ONCE, _VALUES_AT_ONCE = 2**14, 2**17
+_STEPS_AT_ONCE, _VALUES_AT_ONCE = 2**14, 2**15
 
-
-class Forecasts(NamedTuple):
-    """Forecasts in the data's own units."""
-
-    #: (origins, steps, targets)
-    point: np.ndarray
-    #: (origins, steps, targets, levels); None if no levels were asked for.
-    quantiles: np.ndarray | None
-
-
-class Request(NamedTuple):
-    """Steps to forecast from origins, which have any future regressors after them."""
-
-    history: History
-    origins: Origins
-    steps: int
-
-    def labels(self) -> pd.Index:
-        history, origins, steps = self
-        positions = (history.positions(origins)[:, None] + np.arange(steps)).ravel()
-        return history.schema.index(np.repeat(history.numbers[origins.series], steps), positions)
+#: Gives an array with a row for each origin.
+Reader = Callable[[Prediction], np.ndarray]
 
 
 def check_steps(steps: int) -> int:
@@ -72,6 +56,8 @@ class ForecastModel:
     horizon: int
     seasons: list[float]
     bounds: Bounds
+    #: The workers that share a large forecast.
+    n_jobs: int | None = None
 
     @property
     def window_member(self) -> WindowMember | None:
@@ -108,46 +94,61 @@ class ForecastModel:
             self, transforms=transforms, members=members, distribution=distribution, bounds=bounds
         )
 
-    def predict(
-        self, history: History, origins: Origins, n_steps: int, levels: np.ndarray | None = None
-    ) -> Forecasts:
+    def point(self, request: Request) -> np.ndarray:
+        return self.read(request, Prediction.point)
+
+    def quantiles(self, request: Request, levels: np.ndarray) -> np.ndarray:
+        return self.read(request, partial(Prediction.quantiles, levels=levels), levels)
+
+    def point_and_quantiles(self, request: Request, levels: np.ndarray | None) -> np.ndarray:
+        return self.read(request, partial(Prediction.point_and_quantiles, levels=levels), levels)
+
+    def read(
+        self, request: Request, reader: Reader, levels: np.ndarray | None = None
+    ) -> np.ndarray:
         """Forecast from any origins of a history, with no use of the targets after each."""
+        history, origins, n_steps = request
         require_room(history, len(origins.rows), n_steps, levels)
         parts = _batches(history, origins, n_steps)
         if len(parts) == 1:
-            return self._predict(history, origins, n_steps, levels)
-        each = [self._predict(history, origins.take(part), n_steps, levels) for part in parts]
-        order = np.argsort(np.concatenate(parts))
-        points, quantiles = zip(*each, strict=True)
-        return Forecasts(
-            np.concatenate(points)[order],
-            None if levels is None else np.concatenate(quantiles)[order],
-        )
+            return reader(self.predict(request))
+        each = map_in_threads(partial(self._read_part, request, reader), parts, self.n_jobs)
+        return np.concatenate(list(each))[np.argsort(np.concatenate(parts))]
 
-    def _predict(
-        self, history: History, origins: Origins, n_steps: int, levels: np.ndarray | None
-    ) -> Forecasts:
-        steps = np.arange(1, n_steps + 1)
+    def _read_part(self, request: Request, reader: Reader, part: np.ndarray) -> np.ndarray:
+        return reader(self._predict(request._replace(origins=request.origins.take(part))))
+
+    def predict(self, request: Request) -> Prediction:
+        """A forecast, its intervals and its explanation are asked for in turn, and share paths."""
+        if not self.transforms:  # a rolled regressor may be the user's, and have changed
+            return self._predict(request)
+        for earlier, prediction in self._latest[:]:
+            if earlier.equals(request):
+                return prediction
+        prediction = self._predict(request)
+        self._latest[:] = [(request, prediction)]
+        return prediction
+
+    @cached_property
+    def _latest(self) -> list[tuple[Request, Prediction]]:
+        return []
+
+    def _predict(self, request: Request) -> Prediction:
+        history, origins, n_steps = request
         if self.transforms:  # they work on whole rows, up to the last step
             history, origins = history.around(origins, self.context, n_steps)
-        floor, are_counts = self.bounds.at(history, origins)
+        bounds = *self.bounds.at(history, origins), self.bounds.high
         for transform in self.transforms:
             history = transform.apply(history)
-
-        def invert(paths: np.ndarray) -> np.ndarray:
-            for transform in reversed(self.transforms):
-                paths = transform.invert(paths, history, origins, steps)
-            return paths.clip(floor, self.bounds.high)
-
+        steps = np.arange(1, n_steps + 1)
         each = [member.paths(history, origins, steps) for member in self.members.values()]
         if len(each) == 1:
             _require_finite(each[0])
-        paths = self.combination.combine(each, steps)
-        point = self.distribution.point(paths, history, origins, invert)
-        if levels is None:
-            return Forecasts(point, None)
-        quantiles = invert(self.distribution.quantiles(paths, history, origins, levels))
-        return Forecasts(point, np.where(are_counts, quantiles.round(), quantiles))
+        paths, transformed = (
+            self.combination.combine(each, steps),
+            Request(history, origins, n_steps),
+        )
+        return Prediction(transformed, paths, self.transforms, self.distribution, *bounds)
 
     def request(self, steps: int, exog: Any, series: Any = None) -> Request:
         """Return what it takes to forecast from the end of each series, or of some."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skhess._utils.arguments import choice, flag, reject
+from skhess._utils.arguments import choice, flag, reject, workers
 
 #: The parameters that `fit(X, y)` has no use for.
 SERIES_PARAMETERS = ("strategy", "seasons", "power", "bounds", "holidays")
@@ -28,6 +28,8 @@ class Options:
     autoregressions: bool = False
     #: Whether the point forecast is the median, and not the mean.
     median: bool = False
+    #: The workers that share a panel's series.
+    n_jobs: int | None = None
 
 
 def check_options(given: Mapping[str, Any]) -> Options:
@@ -39,6 +41,7 @@ def check_options(given: Mapping[str, Any]) -> Options:
         holidays=given["holidays"],
         autoregressions=flag("linear_skip", given["linear_skip"]),
         median=given["loss"] == "absolute_error",
+        n_jobs=workers(given["n_jobs"]),
     )
     if options.recursive and options.power not in (None, 1):
         reject('With strategy="recursive", power', given["power"], '"auto" or 1')

@@ -71,7 +71,7 @@ class QuantileDistribution:
         if self.median:
             return invert(self.quantiles(paths, history, origins, np.array([0.5])))[..., 0]
         sparse = intermittence(history, origins)
-        mean = invert(self._calibrated(paths, history, origins, sparse)) @ _MASSES
+        mean = mean_of(invert(self._calibrated(paths, history, origins, sparse)))
         if not sparse.weight.any():
             return mean
         zero = _zero(paths, history, origins)
@@ -89,18 +89,27 @@ class QuantileDistribution:
         values = self._calibrated(paths, history, origins, intermittence(history, origins))
         return values[..., below] + share * (values[..., below + 1] - values[..., below])
 
+    def stretched(self, paths: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """Return the quantiles at LEVELS, as calibrated for these steps."""
+        sizes = interpolation(steps, self.steps).T @ self.sizes
+        offsets = (paths[..., 1:] - paths[..., :1]) * (sizes[..., None] * self.stretches)
+        return paths[..., :1] + offsets
+
     def _calibrated(
         self, paths: np.ndarray, history: History, origins: Origins, sparse: Intermittence
     ) -> np.ndarray:
-        sizes = interpolation(np.arange(1, paths.shape[1] + 1), self.steps).T @ self.sizes
-        offsets = (paths[..., 1:] - paths[..., :1]) * (sizes[..., None] * self.stretches)
-        quantiles = paths[..., :1] + offsets
+        quantiles = self.stretched(paths, np.arange(1, paths.shape[1] + 1))
         if sparse.weight.any():  # the levels well below the chance of no demand are at zero
             empty = ((1 - sparse.chance[..., None] - LEVELS) / 0.15).clip(0, 1)
             # The weight counts for more at the lowest levels, which are zero in any case.
             pull = np.minimum(sparse.weight[..., None] / (2 * np.array(LEVELS)), 1)
             quantiles += pull * empty * (_zero(paths, history, origins) - quantiles)
         return np.sort(quantiles, axis=-1)
+
+
+def mean_of(quantiles: np.ndarray) -> np.ndarray:
+    """Integrate quantiles at LEVELS."""
+    return quantiles @ _MASSES
 
 
 def _zero(paths: np.ndarray, history: History, origins: Origins) -> np.ndarray:

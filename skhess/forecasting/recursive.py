@@ -84,6 +84,7 @@ def rolled_model(
         horizon=member.horizon,
         seasons=seasons,
         bounds=Bounds.fit(history, options.bounds),
+        n_jobs=options.n_jobs,
     )
     return model.moved_to(history)
 
@@ -93,7 +94,11 @@ def fit_recursive(fit: WindowFit, seasons: list[float], options: Options) -> For
     member, windows, held_out = fit.member, fit.windows, fit.held_out
     history, season, horizon = windows.history, windows.season, windows.horizon
     autoregressions = history.is_panel and options.autoregressions
-    how = {"robust": options.median, "bounded": options.bounds != UNBOUNDED}
+    how: dict[str, Any] = {
+        "robust": options.median,
+        "bounded": options.bounds != UNBOUNDED,
+        "n_jobs": options.n_jobs,
+    }
     model = rolled_model(member, history, seasons, options)
     n_steps = horizon
     if not history.schema.past_exog.categories:

@@ -15,6 +15,9 @@ from skhess.series.history import History
 
 _KNOT_LEVELS = [0.2, 0.5, 0.8, 0.95]
 _FEWEST_VALUES_TO_BEND = 10
+#: Each takes up to 38 columns, and a regression costs the cube of its columns.
+_MOST_IN_DETAIL = 8
+_ROWS_EXAMINED = 2**14
 #: A regressor that varies by less than this share of its size is constant up to rounding.
 _ROUNDING = 1e-6
 
@@ -38,6 +41,8 @@ class Regressors:
     knots: list[np.ndarray]
     #: Before standardising: 0 for a flag, and else the median.
     typical: np.ndarray
+    #: Whether each one's effect may bend, linger and vary by the clock, or is a plain slope.
+    detailed: np.ndarray
 
     @classmethod
     def fit(cls, history: History) -> Self:
@@ -46,7 +51,7 @@ class Regressors:
         values = history.regressors / divisors[history.row_numbers]
         mean, deviation = values.mean(0), values.std(0)
         gain = ratio(deviation > _ROUNDING * np.abs(mean), deviation)
-        schema, sample = history.schema, values[evenly_spaced(len(values), 2**14)]
+        schema, sample = history.schema, values[evenly_spaced(len(values), _ROWS_EXAMINED)]
         sources = [*schema.past_exog.sources, *schema.exog.sources]
         is_flag = np.isin(sample, [0, 1]).all(0) & np.array(
             [sources.count(name) == 1 for name in sources], dtype=bool
@@ -58,7 +63,8 @@ class Regressors:
             inner = np.unique(np.quantile(column, _KNOT_LEVELS))
             bends = len(np.unique(column)) > _FEWEST_VALUES_TO_BEND
             knots.append(inner[bends & (column.min() < inner) & (inner < column.max())])
-        return cls(positive, divisors, mean, gain, extremes, knots, typical)
+        detailed = _most_relevant(values, history)
+        return cls(positive, divisors, mean, gain, extremes, knots, typical, detailed)
 
     def update(self, change: SeriesChange) -> Self:
         divisors = change.carry(self.divisors, lambda new: _divisors(new, self.positive))
@@ -84,6 +90,8 @@ class Regressors:
             half_lives = [day / 12, day]
         for number, values in enumerate(self.standardised(grid)[n_past:]):
             yield number, values[None]
+            if not self.detailed[n_past + number]:
+                continue
             knots = self.knots[n_past + number][:, None, None]
             # Each hinge opens away from the middle, so the plain term keeps the usual slope.
             hinges = np.maximum((values - knots) * np.where(knots < 0, -1, 1), 0)
@@ -95,6 +103,22 @@ class Regressors:
                 yield number, crossed(np.concatenate([values[None], hinges]), time_of_day)
             if "week" in timeline.phases:
                 yield number, values * timeline.weekend[:, places]
+
+
+def _most_relevant(values: np.ndarray, history: History) -> np.ndarray:
+    """Mark the known regressors whose changes, in value or size, go most with the targets'."""
+    if history.schema.exog.width <= _MOST_IN_DETAIL:
+        return np.ones(values.shape[1], dtype=bool)
+    rows = evenly_spaced(len(values), _ROWS_EXAMINED)
+    relevance = np.zeros(values.shape[1])
+    for span in (1, 7):
+        earlier = np.maximum(rows - span, history.starts[history.origins(rows).series])
+        moves = (history.targets[rows] - history.targets[earlier]) * history.observed[rows, None]
+        for shape in (np.positive, np.abs):
+            changes = shape(values[rows]) - shape(values[earlier])
+            relevance += ratio(np.sum((changes.T @ moves) ** 2, 1), np.sum(changes**2, 0))
+    relevance[: history.schema.past_exog.width] = -1
+    return np.isin(np.arange(len(relevance)), np.argsort(-relevance)[:_MOST_IN_DETAIL])
 
 
 def _divisors(history: History, positive: np.ndarray) -> np.ndarray:

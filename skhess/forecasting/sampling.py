@@ -76,11 +76,13 @@ def draw_pairs(
     return Origins(history.origins(targets).series, targets - steps + 1), steps
 
 
-def draw_origins(history: History, earliest: int, rng: np.random.Generator) -> Origins:
+def draw_origins(
+    history: History, earliest: int, rng: np.random.Generator, count: int | None = None
+) -> Origins:
     """Draw origins for held-out paths, from a position on."""
     positions = ranges(history.firsts, history.lengths)
     candidates = np.flatnonzero((_ages(history) >= _warm_up(history)) & (positions >= earliest))
-    count = _HELD_OUT_PANEL_ORIGINS if history.is_panel else _HELD_OUT_ORIGINS
+    count = count or (_HELD_OUT_PANEL_ORIGINS if history.is_panel else _HELD_OUT_ORIGINS)
     return history.origins(np.sort(_draw_rows(history, candidates, count, rng)))
 
 

@@ -1,5 +1,7 @@
 """Days that stand out month after month, or year after year."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 from scipy.ndimage import median_filter
@@ -7,6 +9,8 @@ from scipy.ndimage import median_filter
 from skhess.series.features import Timeline, easter_days
 from skhess.series.filters import fill_forward, or_zero, ratio
 
+#: Slots are worked out, and kept, for this many days at a time.
+_ERA = 4096
 #: From Carnival to Corpus Christi.
 _AROUND_EASTER = range(-49, 62)
 #: The kinds of day, with their numbers of slots in a table of effects. They are fitted in this
@@ -35,8 +39,16 @@ _FEASTS = np.isin(
 )
 
 
-def day_slots(days: np.ndarray) -> np.ndarray:
-    """Return the (kinds, days) slots of days since 1970."""
+def day_slots(first: int, stop: int) -> np.ndarray:
+    """Return the (kinds, days) slots of a span of days since 1970."""
+    eras = range(first // _ERA, (stop - 1) // _ERA + 1)
+    slots = np.hstack([_slots_of_era(era) for era in eras])
+    return slots[:, first % _ERA :][:, : stop - first]
+
+
+@cache
+def _slots_of_era(era: int) -> np.ndarray:
+    days = era * _ERA + np.arange(_ERA)
     dates = pd.DatetimeIndex(days.astype("datetime64[D]"))
     month, day = dates.month.to_numpy() - 1, dates.day.to_numpy() - 1
     weekday, to_go = dates.day_of_week.to_numpy(), dates.days_in_month.to_numpy() - 1 - day
@@ -46,7 +58,7 @@ def day_slots(days: np.ndarray) -> np.ndarray:
         "date": month * 31 + day,
         "n-th weekday of a month": (month * 5 + day // 7) * 7 + weekday,
         "last such weekday": np.where(to_go < 7, month * 7 + weekday, -1),
-        "days from Easter": days - easter_days(dates) - _AROUND_EASTER.start,
+        "days from Easter": days - easter_days(dates.year.to_numpy()) - _AROUND_EASTER.start,
     }
     return np.array(
         [
@@ -60,9 +72,10 @@ def special_effects(
     tables: np.ndarray, key: tuple[np.ndarray, np.ndarray], days: np.ndarray
 ) -> np.ndarray:
     """Look days up in (ids, targets, slots) tables. The key's arrays broadcast against them."""
-    first = days.min()
-    all_slots = day_slots(np.arange(first, days.max() + 1))
-    return np.sum([tables[(*key, slots[days - first])] for slots in all_slots], axis=0)
+    first, (numbers, targets) = days.min(), key
+    starts, places = (numbers * tables.shape[1] + targets) * N_SLOTS, days - first
+    each = [tables.take(starts + slots[places]) for slots in day_slots(first, days.max() + 1)]
+    return np.add.reduce(each, dtype=np.float64)
 
 
 def fit_special_days(
@@ -72,15 +85,17 @@ def fit_special_days(
     first = timeline.days[places[:, :1]]
     days = timeline.days[places] - first
     daily = _daily_departures(residuals, days)
-    noise = 1.48 * np.ma.median(np.ma.masked_invalid(np.abs(daily)), axis=1).filled(0)[:, None]
-    present, daily = np.isfinite(daily), or_zero(daily)
+    present, sizes = np.isfinite(daily), np.sort(np.abs(daily), axis=1)  # blanks sort last
+    noise = 1.48 * or_zero(np.take_along_axis(sizes, present.sum(1, keepdims=True) // 2, 1))
+    daily = or_zero(daily)
 
-    tables, left_out = np.zeros((len(daily), N_SLOTS)), np.zeros_like(daily)
-    all_slots = day_slots(np.arange(first.min(), first.max() + daily.shape[1]))
-    for slots in all_slots[:, first - first.min() + np.arange(daily.shape[1])]:
-        count, total, squares = (_sum_by(slots, v, N_SLOTS) for v in (present, daily, daily**2))
-        kept = _share_kept(count, total, squares, noise)
-        tables += kept * ratio(total, count)
+    tables, left_out = np.zeros((len(daily), N_SLOTS), np.float32), np.zeros_like(daily)
+    for of_kind in day_slots(first.min(), first.max() + daily.shape[1]):
+        used, slots = np.unique(of_kind, return_inverse=True)
+        slots = slots[first - first.min() + np.arange(daily.shape[1])]
+        count, total, squares = (_sum_by(slots, v, len(used)) for v in (present, daily, daily**2))
+        kept = _share_kept(used, count, total, squares, noise)
+        tables[:, used] += kept * ratio(total, count)
         count, total, kept = (np.take_along_axis(v, slots, 1) for v in (count, total, kept))
         left_out += kept * ratio(total - daily, count - present)
         daily = daily - present * kept * ratio(total, count)
@@ -95,15 +110,14 @@ def _daily_departures(residuals: np.ndarray, days: np.ndarray) -> np.ndarray:
 
 
 def _share_kept(
-    count: np.ndarray, total: np.ndarray, squares: np.ndarray, noise: np.ndarray
+    slots: np.ndarray, count: np.ndarray, total: np.ndarray, squares: np.ndarray, noise: np.ndarray
 ) -> np.ndarray:
     """Return the factor for each slot's mean, given its moments and an ordinary day's noise."""
     signal = ratio(total**2, count)
     variance = (np.maximum(squares - signal, 0) + 2 * noise**2) / (count + 1)
-    evidence = np.where(_FEASTS, _EVIDENCE_FOR_FEASTS, _EVIDENCE)
-    kept = ratio(signal - evidence * variance, signal).clip(0, 1) * ((count > 1) | _FEASTS)
-    kept[:, -1] = 0
-    return kept
+    evidence = np.where(_FEASTS[slots], _EVIDENCE_FOR_FEASTS, _EVIDENCE)
+    eligible = ((count > 1) | _FEASTS[slots]) & (slots < N_SLOTS - 1)
+    return ratio(signal - evidence * variance, signal).clip(0, 1) * eligible
 
 
 def _sum_by(keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from skhess.forecasting.regressors import Regressors
 from skhess.series.features import Timeline
 from skhess.series.filters import (
+    blank_mean,
     delay,
     ewma,
     fill_forward,
@@ -48,7 +49,7 @@ class Filters:
             periods = [364 if period == 365 else period for period in periods]
         half_lives = [h for h in 2 ** np.arange(0, 11, 1.5) if h <= max(length / 4, 8)]
         moves = [np.abs(np.diff(grid.observed())) for grid in grids(history)]
-        sizes = [ratio(or_zero(each).sum(1), np.isfinite(each).sum(1)) for each in moves]
+        sizes = [blank_mean(each, 1) for each in moves]
         return cls(half_lives, periods, float(np.median(np.concatenate(sizes))), has_floor)
 
 
@@ -88,7 +89,8 @@ class State:
         self.last_seen, count = last_seen(grid.seen), np.cumsum(grid.seen, axis=1)
         cycle, pace = min(filters.periods, default=8), filters.half_lives[1]
         residuals, self.structure = grid.observed(), grid.take(grid.history.explained)
-        self.values = fill_forward(residuals) + self.structure
+        last_residual = fill_forward(residuals)
+        self.values = last_residual + self.structure
         self.mean = moving_mean(self.values, cycle)
         self.recent_structure = ewma(self.structure, pace)
         self.slow_structure = moving_mean(self.structure, cycle)
@@ -101,11 +103,12 @@ class State:
         #: The latest value, and then ever slower averages.
         self.levels = [rest, *(ewma(rest, half_life) for half_life in filters.half_lives)]
         # An average that none of the latest values reach is lagging behind a break.
-        latest = [delay(fill_forward(rest), back) for back in range(_VALUES_TO_SETTLE)]
+        filled = fill_forward(rest)
+        latest = [delay(filled, back) for back in range(_VALUES_TO_SETTLE)]
         level = self.levels[2].clip(np.fmin.reduce(latest), np.fmax.reduce(latest))
-        self.level = np.where(count > 1, level, fill_forward(residuals))
+        self.level = np.where(count > 1, level, last_residual)
 
-        changes = np.abs(rest - delay(fill_forward(rest), 1))
+        changes = np.abs(rest - latest[1])
         misses = np.abs(rest - delay(self.level, 1))
         self.volatilities = [ewma(changes, 2), ewma(changes, 16), ewma(misses, 8)]
         half_lives = max(12, 2 * cycle), max(24, filters.half_lives[-1])

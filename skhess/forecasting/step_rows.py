@@ -30,6 +30,10 @@ class Rows(NamedTuple):
         changes, conditions, *arrays = zip(*parts, strict=True)
         return cls(_joined(changes), _joined(conditions), *map(np.concatenate, arrays))
 
+    def profile(self, period: int) -> np.ndarray:
+        """Return what a season's profile adds to the baseline."""
+        return self.changes[f"profile {period}"]
+
     def take(self, which: np.ndarray) -> "Rows":
         changes = {name: column[which] for name, column in self.changes.items()}
         conditions = {name: column[which] for name, column in self.conditions.items()}

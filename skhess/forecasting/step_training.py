@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import t as student_t
@@ -27,12 +27,8 @@ from skhess.series.history import History, Origins
 from skhess.series.spec import WindowSpec
 from skhess.series.splits import cross_fit
 
-#: What "auto" means for the step networks.
-STEP_DEFAULTS = {
-    "hidden_layer_sizes": (128,),
-    "learning_rate": 3e-3,
-    "batch_size": 128,
-}
+#: Past this many, more values of one series give the networks little more to learn.
+_VALUES_OF_A_SERIES, _VALUES_OF_A_SMALL_FIT = 1000, 10_000
 #: The share of rows that are turned upside down. What is learned of a rise then holds for a fall,
 #: and a drift that the past happened to have is trusted less. Many series are better evidence.
 _MIRRORED_SHARE, _FEW_SERIES = 0.3, 10
@@ -41,6 +37,18 @@ _PRIOR_VALUES = 20
 #: Rows overlap, so a short series' held-out loss would go on falling as its values are memorised.
 _MOST_EPOCHS = 8
 _LARGEST_ERROR = 1000
+
+
+def step_defaults(history: History) -> dict[str, Any]:
+    """Return what "auto" means for the step networks: more for more series, up to tenfold."""
+    n_values = np.minimum(history.lengths, _VALUES_OF_A_SERIES).sum() * history.n_targets
+    size = float(np.clip(n_values / _VALUES_OF_A_SMALL_FIT, 1, 10))
+    return {
+        "hidden_layer_sizes": (round(40 * size**0.5),),
+        "learning_rate": 0.01 / size**0.5,
+        "batch_size": 128,
+        "max_steps": round(200 * size),
+    }
 
 
 class Sample(NamedTuple):
@@ -62,6 +70,19 @@ class StepFit:
     fit: Fit
     #: The first position of each held-out block of time, and a member that has not seen it.
     held_out: list[tuple[int, StepNetworks]]
+
+    def held_out_paths(self, history: History, origins: Origins, steps: np.ndarray) -> np.ndarray:
+        """Forecast each value by the network that held its time out; NaN if none did."""
+        shape = len(origins.rows), len(steps)
+        paths = np.full((*shape, history.n_targets, 1 + len(LEVELS)), np.nan)
+        times = history.positions(origins)[:, None] + steps - 1
+        blocks = np.searchsorted([start for start, _ in self.held_out], times, side="right") - 1
+        for index, rows in self.member.inputs.rows(history, origins, np.broadcast_to(steps, shape)):
+            for block, (_, twin) in enumerate(self.held_out):
+                own = np.flatnonzero(blocks[index[:2]] == block)
+                if len(own):
+                    paths[tuple(each[own] for each in index)] = twin.values(rows.take(own))
+        return paths
 
 
 def draw_sample(
@@ -142,7 +163,16 @@ def _step_settings(settings: Settings, gaps: tuple[float, ...], n_rows: int) -> 
     if settings.early_stopping == "validation":
         steps = min(steps, max(ceil(_MOST_EPOCHS * n_rows / settings.batch_rows(n_rows)), 100))
     loss = QuantileLoss(LEVELS, gaps)
-    return replace(settings, loss=loss, max_steps=steps, lags=None, linear_skip=False, scaling=None)
+    return replace(
+        settings,
+        loss=loss,
+        max_steps=steps,
+        lags=None,
+        linear_skip=False,
+        scaling=None,
+        check_every=25,
+        rows_scored=4096,
+    )
 
 
 def _train(settings: Settings, examples: Examples) -> tuple[Fit, list[tuple[range, Predictor]]]:
@@ -151,7 +181,7 @@ def _train(settings: Settings, examples: Examples) -> tuple[Fit, list[tuple[rang
     extra = [] if settings.early_stopping == "validation" else cross_fit(examples.times, 1, 1)
     for train, _ in extra:
         earlier = Examples(examples.take, examples.times[: len(train)], examples.spec)
-        jobs.append((replace(settings, record_curvature=False), earlier))
+        jobs.append((replace(settings, record_curvature=False, eigenvalue_interval=None), earlier))
     fits = []
     for fit in fit_models(jobs):
         if isinstance(fit, ValueError):

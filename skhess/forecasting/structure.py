@@ -1,26 +1,28 @@
 """What the calendar and the regressors explain of each series."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Self
+from functools import cache, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from skhess._utils.parallel import map_in_threads
 from skhess.forecasting.bayes_ridge import Moments, Prior
 from skhess.forecasting.categories import CategoryEffects
 from skhess.forecasting.outliers import find_wild, wild_thresholds
 from skhess.forecasting.parts import SeriesChange
 from skhess.forecasting.regression import Design, Noise, Regression
 from skhess.forecasting.regressors import Regressors
-from skhess.forecasting.special_days import N_SLOTS, fit_special_days, special_effects
-from skhess.series.features import SPECIAL_DAYS, Timeline
-from skhess.series.filters import fill_forward, or_zero, ratio
+from skhess.forecasting.special_days import fit_special_days, special_effects
+from skhess.series.features import SPECIAL_DAYS, Timeline, season_name
+from skhess.series.filters import blank_mean, fill_forward, or_zero, ratio
 from skhess.series.grid import Grid, grids
 from skhess.series.history import History, Origins
 from skhess.series.holidays import Holidays
 
 _DESIGN_CELLS = 2**15
-_CELLS_FOR_PRIOR = 2**16
+_CELLS_FOR_PRIOR, _LINES_FOR_PRIOR = 2**16, 100
 #: Fitting with less than the noise's full correlation gives slow effects more say. Those are
 #: the ones that count many steps ahead.
 _SHARE_OF_CORRELATION = 0.8
@@ -30,6 +32,16 @@ _EVIDENCE = 8
 _COLLAPSED = 0.8
 LEVEL, NETWORK = "level", "network"
 _OWN_NAMES = {LEVEL, NETWORK, SPECIAL_DAYS, "hour", "day", "week", "year"}
+
+
+class _Lines(NamedTuple):
+    """The fit of a grid's lines: their held-out values, and their rows of `Structure`'s fields."""
+
+    fitted: np.ndarray
+    coefficients: np.ndarray
+    special_days: np.ndarray
+    thresholds: np.ndarray
+    levels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,7 +68,7 @@ class Structure:
 
     @classmethod
     def fit(
-        cls, history: History, seasons: list[float], holidays: Holidays | None
+        cls, history: History, seasons: list[float], holidays: Holidays | None, n_jobs: int | None
     ) -> tuple[Self, History]:
         """Also return the transformed history, with each block's values from the other blocks."""
         longest = max(seasons, default=8)
@@ -73,8 +85,18 @@ class Structure:
             CategoryEffects({}),
             *[empty] * 4,
         )
-        structure = structure._with_prior(history.sample(_CELLS_FOR_PRIOR))
-        structure, explained = structure._fit_series(history)
+        timeline, n_lines = structure.timeline(history), len(history.lengths) * history.n_targets
+        n_sampled = int(
+            np.clip(n_lines * _CELLS_FOR_PRIOR // history.targets.size, 1, _LINES_FOR_PRIOR)
+        )
+        sample = list(grids(history, _DESIGN_CELLS, n_sampled))
+        problems = [structure._regression(grid, timeline) for grid in sample]
+        structure = structure._with_prior(sample, problems, timeline)
+        if n_sampled < n_lines:
+            structure, explained = structure._fit_series(history, n_jobs)
+        else:  # the sample's regressions serve again
+            fits = map(partial(structure._fit_grid, timeline), sample, problems)
+            structure, explained = structure._with_fits(sample, fits)
         return structure, structure._subtract(history, explained)
 
     def update(self, change: SeriesChange) -> Self:
@@ -100,7 +122,7 @@ class Structure:
     ) -> np.ndarray:
         restored = paths + history.explained[origins.rows_at(steps), :, None]
         numbers = history.numbers[origins.series]
-        if not self.special_days[np.unique(numbers)].any():
+        if not self.special_days.size:
             return restored
         # After a collapse, a special day's full dip would take a series through zero.
         positions = history.positions(origins)[:, None] + steps - 1
@@ -117,9 +139,7 @@ class Structure:
         Regressors count from their typical values. What is left is under LEVEL.
         """
         timeline, typical = self.timeline(history), self.regressors.typical_history(history)
-        seasons = [name for name, (n, _) in timeline.phases.items() if n in self.evident_seasons]
-        regressors = list(dict.fromkeys(regressor_effects(history)))
-        names = [LEVEL, *seasons, SPECIAL_DAYS, *regressors]
+        names, regressors = self.effect_names(history), set(regressor_effects(history))
         parts = {name: np.zeros_like(history.targets) for name in names}
         for grid in grids(history, _DESIGN_CELLS):
             design, coefficients = self._design(grid, timeline), self.coefficients[grid.key]
@@ -133,6 +153,15 @@ class Structure:
             for name, values in found.items():
                 grid.put(parts[name], values)
         return parts
+
+    def effect_names(self, history: History) -> list[str]:
+        regressors = dict.fromkeys(regressor_effects(history))
+        return [LEVEL, *self.season_names(history), SPECIAL_DAYS, *regressors]
+
+    def season_names(self, history: History) -> dict[str, float]:
+        """Return the period of each evident season, by its name."""
+        calendar = history.schema.calendar
+        return {season_name(calendar, period): period for period in self.evident_seasons}
 
     def timeline(self, history: History) -> Timeline:
         span = int(history.firsts.min()), int(history.ends.max())
@@ -155,106 +184,108 @@ class Structure:
 
     def _design(self, grid: Grid, timeline: Timeline) -> Design:
         places, names = _places(grid, timeline), regressor_effects(grid.history)
-        whole = len(places) == 1 and np.array_equal(places[0], np.arange(len(timeline)))
-        terms = [
-            (effect, columns[:, None] if whole else np.take(columns, places, axis=1))
-            for effect, columns in timeline.terms
-        ]
-        for number, columns in self.regressors.known_terms(grid, timeline, places):
-            terms.append((names[number], columns))
-        columns = np.concatenate([np.empty((0, *places.shape)), *(each for _, each in terms)])
-        return Design(columns, [name for name, _ in terms], [len(each) for _, each in terms])
+        terms = list(self.regressors.known_terms(grid, timeline, places))
+        own = np.concatenate([np.empty((0, *places.shape)), *(columns for _, columns in terms)])
+        calendar = timeline.columns
+        if places.size < len(timeline):  # lines that lie far apart in time
+            used, inverse = np.unique(places, return_inverse=True)
+            calendar, places = calendar[:, used], inverse.reshape(places.shape)
+        effects = [*(effect for effect, _ in timeline.terms), *(names[k] for k, _ in terms)]
+        sizes = [len(columns) for _, columns in [*timeline.terms, *terms]]
+        return Design(calendar, places, own.swapaxes(0, 1), effects, sizes)
 
-    def _with_prior(self, sample: History) -> Self:
+    def _regression(self, grid: Grid, timeline: Timeline) -> Regression:
+        """Weights halve over five cycles, or over a quarter of a line's values."""
+        memory = np.maximum(5 * max(self.seasons, default=8), grid.seen.sum(1) / 4)
+        design = self._design(grid, timeline)
+        return Regression(grid.observed(), design, self.noise.half_life, memory)
+
+    def _with_prior(
+        self, sample: list[Grid], problems: list[Regression], timeline: Timeline
+    ) -> Self:
         """Learn the noise and the prior, which all series share."""
-        timeline, all_grids = self.timeline(sample), list(grids(sample, _DESIGN_CELLS))
-        problems = [
-            Regression(grid.observed(), self._design(grid, timeline), self._memory(grid))
-            for grid in all_grids
-        ]
-        sizes = problems[0].design.sizes
-        if not sizes:
+        design = problems[0].design
+        if not design.sizes:
             return self
-        groups = np.repeat(np.arange(len(sizes) + 1), [*sizes, 1])
+        groups = np.repeat(np.arange(len(design.sizes) + 1), [*design.sizes, 1])
 
-        def moments_under(noise: Noise) -> list[list[Moments]]:
-            return [problem.block_moments(noise) for problem in problems]
-
-        def by_block(each: list[list[Moments]]) -> list[Moments]:
+        def blocks_under(noise: Noise) -> list[Moments]:
+            each = [problem.block_moments(noise.correlation) for problem in problems]
             return [Moments.join(list(parts)) for parts in zip(*each, strict=True)]
 
-        each = moments_under(self.noise)
-        prior = Prior.fit(by_block(each), groups)
+        prior = Prior.vague(groups).learn(blocks_under(self.noise))
         residuals = [
-            problem.drop_wild(prior.coefficients(Moments.total(parts)))
-            for problem, parts in zip(problems, each, strict=True)
+            problem.drop_wild(problem.first_fit(self.noise.correlation, prior))
+            for problem in problems
         ]
         noise = Noise.fit(residuals, self.noise.half_life)
-        blocks = by_block(moments_under(noise))
-        prior, moments = Prior.fit(blocks, groups), Moments.total(blocks)
-        effects = np.repeat([*problems[0].design.effects, ""], [*sizes, 1])
+        blocks = blocks_under(noise)
+        prior, moments = Prior.vague(groups).learn(blocks).learn(blocks), Moments.total(blocks)
+
+        effects = np.array([*design.effects, ""])[groups]
+        explained = prior.explained(moments, [effects == name for name in timeline.phases])
         evident = [
             period
-            for name, (period, _) in timeline.phases.items()
-            if prior.explained(moments, effects == name) > _EVIDENCE + len(moments.count)
+            for (period, _), squares in zip(timeline.phases.values(), explained, strict=True)
+            if squares > _EVIDENCE + len(moments.count)
         ]
-        if noise.correlation:
-            noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
-            blocks = by_block(moments_under(noise))
-            prior = Prior.fit(blocks, groups)
-        old = np.concatenate([~self._is_young(grid) for grid in all_grids])
-        numbers = np.concatenate([grid.key[0] for grid in all_grids])[old]
-        departures = prior.coefficients(Moments.total(blocks))[old] - prior.mean
-        categories = CategoryEffects.fit(departures, sample.schema.static, numbers)
-        return replace(
-            self, noise=noise, prior=prior, categories=categories, evident_seasons=evident
-        )
+        noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
+        blocks = blocks_under(noise)
+        prior, moments = Prior.vague(groups).learn(blocks).learn(blocks), Moments.total(blocks)
+        structure = replace(self, noise=noise, prior=prior, evident_seasons=evident)
+        if not (static := sample[0].history.schema.static):
+            return structure
+        old = np.concatenate([~self._is_young(grid) for grid in sample])
+        numbers = np.concatenate([grid.key[0] for grid in sample])[old]
+        departures = prior.coefficients(moments)[old] - prior.mean
+        return replace(structure, categories=CategoryEffects.fit(departures, static, numbers))
 
     def _is_young(self, grid: Grid) -> np.ndarray:
         """Mark the lines that have not yet been through the longest season."""
         return grid.seen.sum(1) < max([26, *self.seasons])
 
-    def _memory(self, grid: Grid) -> np.ndarray:
-        """Return the half-life of each line's weights: five cycles, or a quarter of its values."""
-        return np.maximum(5 * max(self.seasons, default=8), grid.seen.sum(1) / 4)
+    def _fit_series(self, history: History, n_jobs: int | None = None) -> tuple[Self, np.ndarray]:
+        all_grids = list(grids(history, _DESIGN_CELLS))
+        fits = map_in_threads(partial(self._fit_grid, self.timeline(history)), all_grids, n_jobs)
+        return self._with_fits(all_grids, fits)
 
-    def _fit_series(self, history: History) -> tuple[Self, np.ndarray]:
-        timeline, explained = self.timeline(history), np.zeros_like(history.targets)
-        shape = history.schema.n_ids, history.n_targets
-        n_columns = 0 if self.prior is None else len(self.prior.groups) - 1
-        has_days = history.schema.calendar.step_days <= 1 and bool(self.seasons)
-        coefficients = np.zeros((*shape, n_columns))
-        special_days, thresholds = np.zeros((*shape, N_SLOTS * has_days)), np.full(shape, np.inf)
-        levels = np.zeros(shape)
-        for grid in grids(history, _DESIGN_CELLS):
-            values = grid.observed()
-            fitted = np.zeros_like(values)
-            if self.prior is not None:
-                problem = Regression(values, self._design(grid, timeline), self._memory(grid))
-                offsets = self.categories.at(history.schema.static, grid.key[0], n_columns + 1)
-                young = self._is_young(grid)[:, None]
-                # A new item that has sold nothing has no size to which shared effects could apply.
-                unsold = young & ~or_zero(values).any(1, keepdims=True)
-                prior = replace(self.prior, mean=~unsold * (self.prior.mean + young * offsets))
-                coefficients[grid.key], fitted = problem.solve(self.noise, prior)
-            if has_days:
-                places = _places(grid, timeline)
-                special_days[grid.key], effects = fit_special_days(
-                    values - fitted, timeline, places
-                )
-                fitted += effects
-            thresholds[grid.key] = wild_thresholds(values, values - fitted)
-            level = ratio(or_zero(values - fitted).sum(1), grid.seen.sum(1))
-            levels[grid.key] = np.where((values < 0).any(1), 0, level)
-            grid.put(explained, fitted)
-        fitted_self = replace(
-            self,
-            coefficients=coefficients,
-            special_days=special_days,
-            thresholds=thresholds,
-            levels=levels,
+    def _fit_grid(
+        self, timeline: Timeline, grid: Grid, problem: Regression | None = None
+    ) -> _Lines:
+        schema, values = grid.history.schema, grid.observed()
+        coefficients = special_days = np.empty((len(values), 0))
+        fitted = np.zeros_like(values)
+        if self.prior is not None:
+            offsets = self.categories.at(schema.static, grid.key[0], len(self.prior.groups))
+            young = self._is_young(grid)[:, None]
+            # A new item that has sold nothing has no size to which shared effects could apply.
+            unsold = young & ~or_zero(values).any(1, keepdims=True)
+            prior = replace(self.prior, mean=~unsold * (self.prior.mean + young * offsets))
+            problem = problem or self._regression(grid, timeline)
+            coefficients, fitted = problem.solve(self.noise.correlation, prior)
+        if schema.calendar.step_days <= 1 and self.seasons:
+            places = _places(grid, timeline)
+            special_days, effects = fit_special_days(values - fitted, timeline, places)
+            fitted += effects
+        residuals = values - fitted
+        levels = np.where((values < 0).any(1), 0, blank_mean(residuals, 1))
+        return _Lines(
+            fitted, coefficients, special_days, wild_thresholds(values, residuals), levels
         )
-        return fitted_self, explained
+
+    def _with_fits(self, all_grids: list[Grid], fits: Iterable[_Lines]) -> tuple[Self, np.ndarray]:
+        """Return the structure with each series' parameters, and what they explain."""
+        history = all_grids[0].history
+        shape, explained = (history.schema.n_ids, history.n_targets), np.zeros_like(history.targets)
+        tables: dict[str, Any] = {}
+        for grid, fit in zip(all_grids, fits, strict=True):
+            parameters = fit._asdict()
+            grid.put(explained, parameters.pop("fitted"))
+            for name, values in parameters.items():
+                if name not in tables:
+                    tables[name] = np.zeros((*shape, *values.shape[1:]), values.dtype)
+                tables[name][grid.key] = values
+        return replace(self, **tables), explained
 
 
 def regressor_effects(history: History) -> list[str]:

@@ -39,13 +39,15 @@ class Run:
     stop_on: str | None = None
     #: Further columns for the history, from the (current, initial) flat weights.
     measure: Callable[[Tensor, Tensor], dict[str, float]] | None = None
+    #: Of the weight Hessian at some flat weights, for the settings' `eigenvalue_interval`.
+    top_eigenvalue: Callable[[Tensor], float] | None = None
 
     @property
     def stack_key(self) -> Hashable:
         """What runs must have in common to train as one stack."""
         settings = self.settings
         solver = (settings.solver, settings.momentum, settings.loss, settings.batch_size)
-        passes = self.averaged, bool(settings.sharpness)
+        passes = self.averaged, bool(settings.sharpness), settings.check_every
         return self.architecture, passes, solver, settings.device, settings.dtype
 
     @property

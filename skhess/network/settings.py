@@ -19,6 +19,7 @@ WINDOW_DEFAULTS = {
     "hidden_layer_sizes": (100, 100),
     "learning_rate": 1e-3,
     "batch_size": 32,
+    "max_steps": 3000,
 }
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 
@@ -46,10 +47,14 @@ class Settings:
     linear_skip: bool
     scaling: str | None
     record_curvature: bool
+    eigenvalue_interval: int | None
     device: torch.device
     dtype: torch.dtype
     seed: int
     verbose: bool
+    #: The fewest steps between checkpoints, and the held-out rows scored at each.
+    check_every: int = 10
+    rows_scored: int = 8192
 
     def batch_rows(self, n_rows: int) -> int:
         return min(self.batch_size or n_rows, n_rows)
@@ -65,8 +70,7 @@ def check_settings(
     automatic: Mapping[str, Any] = WINDOW_DEFAULTS,
 ) -> Settings:
     """Check parameters. Where `random_state` is None, use the spare seed or a fresh one."""
-    asked = {name for name in automatic if isinstance(given[name], str) and given[name] == "auto"}
-    given = {**given, **{name: automatic[name] for name in asked}}
+    given = {**given, **automatic_values(given, automatic)}
 
     def get(name: str) -> tuple[str, Any]:
         return name, given[name]
@@ -91,11 +95,18 @@ def check_settings(
         linear_skip=flag(*get("linear_skip")),
         scaling=choice(*get("scaling"), ("window", "standard", None)),
         record_curvature=flag(*get("record_curvature")),
+        eigenvalue_interval=optional_integer(*get("eigenvalue_interval")),
         device=resolve_device(given["device"]),
         dtype=_dtype(given["dtype"]),
         seed=_seed(given["random_state"], spare_seed),
         verbose=flag(*get("verbose")),
     )
+
+
+def automatic_values(given: Mapping[str, Any], automatic: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values of the parameters that were left as "auto"."""
+    asked = [name for name in automatic if isinstance(given[name], str) and given[name] == "auto"]
+    return {name: automatic[name] for name in asked}
 
 
 def fresh_seed() -> int:

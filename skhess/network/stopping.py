@@ -11,8 +11,6 @@ from skhess._utils.sampling import evenly_spaced
 from skhess.network.architecture import evaluate, split_biases
 from skhess.network.run import Run
 
-_TRAIN_ROWS_SCORED = 1024
-_HELD_OUT_ROWS_SCORED = 8192
 #: A run ends when it has gone on for as long again as it took to reach its best, and this more.
 PATIENCE = 300
 #: A training loss this many times the initial one has diverged, even while it is finite.
@@ -31,9 +29,9 @@ class Outcome:
     shrinkage: float
 
 
-def next_checkpoint(step: int) -> int:
+def next_checkpoint(step: int, least: int) -> int:
     """Space checkpoints by a fifth of the steps so far, whatever the run's length."""
-    return step + max(10, step // 50 * 10)
+    return step + max(least, step // 50 * 10)
 
 
 class EarlyStopping:
@@ -41,25 +39,37 @@ class EarlyStopping:
 
     def __init__(self, run: Run, initial_weights: Tensor) -> None:
         self.run, self._initial = run, initial_weights
-        self._train = self._sample([f.train_rows for f in run.folds], _TRAIN_ROWS_SCORED)
-        self._held_out = self._sample([f.held_out_rows for f in run.folds], _HELD_OUT_ROWS_SCORED)
+        n_rows = run.settings.rows_scored
+        self._train = self._sample([f.train_rows for f in run.folds], n_rows // 8)
+        self._held_out = self._sample([f.held_out_rows for f in run.folds], n_rows)
         self._history: list[dict[str, float]] = []
         self._best = (np.inf, 0, initial_weights)
         self.pending = set(run.lengths)
         self.outcomes: dict[int, Outcome | ValueError] = {}
 
+    def next_stop(self, step: int) -> int:
+        """Return the next step, checkpoints aside, at which it must see the weights."""
+        interval = self.run.settings.eigenvalue_interval or max(self.pending)
+        return min(*self.pending, (step // interval + 1) * interval)
+
     def check(self, step: int, weights: Tensor, *, scheduled: bool) -> None:
         """Take note of the weights at a scheduled checkpoint, or at the end of some length."""
-        if not scheduled and step not in self.pending:
+        interval = self.run.settings.eigenvalue_interval
+        takes_eigenvalue = interval is not None and step % interval == 0
+        if not (scheduled or takes_eigenvalue or step in self.pending):
             return
         record = {"step": step, **self._losses(weights)}
         history = [*self._history, record]
         loss = record["train_loss"]
         if not isfinite(loss) or loss > _DIVERGED * max(history[0]["train_loss"], 1):
-            self._finish(self.pending if scheduled else {step}, self._divergence(step, loss))
+            self._finish(
+                self.pending if scheduled else self.pending & {step}, self._divergence(step, loss)
+            )
             return
         if self.run.measure:
             record |= self.run.measure(weights, self._initial)
+        if takes_eigenvalue and self.run.top_eigenvalue:
+            record["top_eigenvalue"], self._history = self.run.top_eigenvalue(weights), history
 
         best = self._best
         if self.run.stop_on is None:

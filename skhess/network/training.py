@@ -74,8 +74,8 @@ def _train_stack(runs: list[Run]) -> list[Outcomes]:
         if len(unfinished) < start:
             stack.keep(unfinished)
         if step == checkpoint:
-            checkpoint = next_checkpoint(step)
-        steps = min(checkpoint, *(min(stopper.pending) for stopper in active)) - step
+            checkpoint = next_checkpoint(step, runs[0].settings.check_every)
+        steps = min(checkpoint, *(stopper.next_stop(step) for stopper in active)) - step
         stack.advance(steps)
         step += steps
         if bar is not None:

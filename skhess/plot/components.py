@@ -69,8 +69,8 @@ class ComponentsDisplay(Display):
         """
         model = estimator._fitted_model()
         request, target = one_series(model, steps, exog, series)
-        parts = {name: part[0, :, target] for name, part in components(model, request).items()}
-        frame = pd.DataFrame(parts, request.labels().get_level_values(-1))
+        parts, names = components(model, request)
+        frame = pd.DataFrame(parts[0, :, target], request.labels().get_level_values(-1), names)
         return cls(frame, model.tail.schema.targets[target]).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:

@@ -101,7 +101,8 @@ class ForecastDisplay(Display):
         request, target = one_series(model, steps, exog, series)
         coverages = np.atleast_1d(coverage).tolist()
         levels = np.ravel([central_levels(each) for each in coverages])
-        point, quantiles = model.predict(*request, levels if coverages else None)
+        values = model.point_and_quantiles(request, levels if coverages else None)
+        point, quantiles = values[..., 0], values[..., 1:]
         index, name = request.labels().get_level_values(-1), model.tail.schema.targets[target]
         bands = {
             each: pd.DataFrame(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from skhess._utils.limits import require_memory
@@ -14,7 +15,7 @@ from skhess.network.stopping import Outcome
 from skhess.regressor.examples import Examples
 from skhess.regressor.predictor import Predictor
 from skhess.regressor.scaling import spread
-from skhess.regressor.sensitivity import predictor_traces
+from skhess.regressor.sensitivity import drift_error, predictor_traces, top_eigenvalue
 from skhess.regressor.training_set import TrainingSet
 
 _TRAIN_ERROR_ROWS = 2048
@@ -69,6 +70,7 @@ class Ensemble:
             averaged=averaged or bool(data.splits),
             stop_on=stop_on,
             measure=self._history_columns if measured else None,
+            top_eigenvalue=self._top_eigenvalue,
         )
 
     def fit(self, outcome: Outcome) -> Fit:
@@ -77,7 +79,8 @@ class Ensemble:
             outcome.weights, outcome.initial_weights, outcome.shrinkage
         )
         history = {
-            key: np.array([row[key] for row in outcome.history]) for key in outcome.history[0]
+            key: np.array([row.get(key, np.nan) for row in outcome.history])
+            for key in outcome.history[0]
         }
         blocks = {
             held: predictor.network(k, data.split_skips[k])
@@ -94,25 +97,30 @@ class Ensemble:
         layers = {f"layer{n}_trace": trace for n, trace in enumerate(curvature.layer_traces, 1)}
         return {name: getattr(curvature, name) for name in CURVATURE_COLUMNS} | layers
 
-    def _assess(
-        self, weights: Tensor, initial: Tensor, shrinkage: float = 1
-    ) -> tuple[Predictor, Curvature]:
-        settings, data = self._settings, self._data
-        layers = [layer.clone() for layer in self._architecture.layers(weights)]
+    def _layers(self, weights: Tensor, shrinkage: float = 1) -> list[Tensor]:
+        """Return the layers with their outputs in standardised units."""
+        data, layers = self._data, [layer.clone() for layer in self._architecture.layers(weights)]
         varies = np.asarray(data.targets.any(0))  # a constant is to forecast exactly itself
         layers[-1] *= data.tensor(varies * data.residual_scale * shrinkage)
-        has_lags = bool(data.examples.spec.series)
-        arrays = [layer.cpu().numpy() for layer in layers]
-        predictor = Predictor(
+        return layers
+
+    def _predictor(self, layers: list[Tensor]) -> Predictor:
+        settings, data = self._settings, self._data
+        return Predictor(
             data.columns,
             data.scaler,
             data.skip,
-            arrays,
+            [layer.cpu().numpy() for layer in layers],
             settings.activation,
             settings.fit_intercept,
-            has_lags,
+            has_lags=bool(data.examples.spec.series),
         )
 
+    def _assess(
+        self, weights: Tensor, initial: Tensor, shrinkage: float = 1
+    ) -> tuple[Predictor, Curvature]:
+        settings, data, layers = self._settings, self._data, self._layers(weights, shrinkage)
+        predictor = self._predictor(layers)
         X, y = data.examples.sample
         point = predictor.first_outputs(y.shape[1])
         rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
@@ -120,13 +128,24 @@ class Ensemble:
         rows = evenly_spaced(
             len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(settings.n_networks, 2)))
         )
-        starts = self._architecture.layers(initial)
+        traces = predictor_traces(point, X[rows], y[rows], settings.device)
+        inputs, layer_traces, slope, slope_squared = (part.cpu().numpy() for part in traces)
+        variances = np.maximum(slope_squared - slope**2, 0).mean(0)
+        moves = map(torch.sub, layers, self._architecture.layers(initial))
         return predictor, summarise(
-            predictor_traces(point, X[rows], y[rows], settings.device),
-            [layer - start for layer, start in zip(layers, starts, strict=True)],
+            input_trace=float(inputs.sum(1).mean()),
+            layer_traces=layer_traces,
+            distances=torch.stack([move.square().sum((1, 2)) for move in moves], 1).cpu().numpy(),
+            slope_variances=variances if settings.scaling else variances * spread(data.inputs) ** 2,
+            output_spread=1.0 if settings.scaling else float(spread(data.targets).mean()),
             n_rows=len(data.examples),
             train_error=train_error,
             noise_variance=data.examples.noise_variance,
-            input_spread=1.0 if settings.scaling else spread(data.inputs),
-            output_spread=1.0 if settings.scaling else float(spread(data.targets).mean()),
+            drift_error=drift_error(point, data.examples),
         )
+
+    def _top_eigenvalue(self, weights: Tensor) -> float:
+        X, y = self._data.examples.sample
+        point = self._predictor(self._layers(weights)).first_outputs(y.shape[1])
+        rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
+        return top_eigenvalue(point, X[rows], y[rows], self._settings.device)

@@ -8,12 +8,12 @@ import numpy as np
 
 from skhess._utils.limits import require_memory
 from skhess._utils.sampling import evenly_spaced
-from skhess.regressor.ridge import fit_ridge
-from skhess.regressor.scaling import spread
+from skhess.regressor.noise import noise_variance
 from skhess.series.spec import WindowSpec
 
 _SAMPLE_VALUES = 2**22
-_SAMPLE_ROWS = 2**16
+_SAMPLE_ROWS = 2**14
+_LEVEL_ROWS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +47,17 @@ class Examples:
 
     @cached_property
     def noise_variance(self) -> float:
-        """The leave-one-out error of a linear fit to all columns, in the squared units of y.
+        groups = self.spec.select(None)
+        lags = groups[0] if self.spec.series else range(self.spec.n_columns)
+        return noise_variance(*self.sample, np.array(lags))
 
-        Unlike the residual variance of least squares, it stays sound with few rows.
-        """
-        X, y = self.sample
-        rows = evenly_spaced(len(X), max(2048, 8 * X.shape[1]))
-        X, y = X[rows], y[rows]
-        return float(fit_ridge((X - X[0]) / spread(X), y).error.mean())
+    @cached_property
+    def drift(self) -> np.ndarray:
+        """How far each target's level typically moves in a fifth of the rows."""
+        values = self.sample[1][:, : self.spec.n_targets]
+        width, span = int(np.clip(len(values) // 10, 1, _LEVEL_ROWS)), max(len(values) // 5, 1)
+        moves = values[span:] - values[:-span]
+        if len(moves) < width:
+            return np.zeros(values.shape[1])
+        levels = np.lib.stride_tricks.sliding_window_view(moves, width, axis=0).mean(-1)
+        return np.sqrt(np.mean(levels**2, axis=0))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from skhess.curvature.expected_error import Curvature
 from skhess.forecasting.autoregression import Autoregression
 from skhess.forecasting.bounds import Bounds
 from skhess.forecasting.combination import Combination
@@ -13,8 +14,19 @@ from skhess.forecasting.model import ForecastModel
 from skhess.forecasting.parts import Member
 from skhess.forecasting.window_member import WindowMember
 
-#: Records of format 1 that no longer exist. They are read as plain dicts.
-RECORDS_OF_FORMAT_1 = ("Outlook", "LocalModels", "ErrorModel")
+
+def _curvature_of_format_1(**terms: Any) -> Curvature:
+    """Keep the expected error that the fit had, by the formula of its release."""
+    complexity = 4 * terms["inputs_per_row"] + terms["roughness"] + terms["flatness"] / 2
+    expected = terms["train_error"] + terms["noise_variance"] * complexity
+    return Curvature(**terms, drift_error=0.0, expected_error=expected)
+
+
+#: The records of format 1 that have changed. Those that no longer exist are read as plain dicts.
+BUILDERS_OF_FORMAT_1 = {
+    "Curvature": _curvature_of_format_1,
+    **dict.fromkeys(["Outlook", "LocalModels", "ErrorModel"], dict),
+}
 
 
 def from_format_1(estimator: Any) -> None:
@@ -22,7 +34,8 @@ def from_format_1(estimator: Any) -> None:
     attributes = vars(estimator)
     if "linear_skip" in attributes:  # an MLPForecaster, which goes on forecasting as it did
         attributes |= {"strategy": "recursive", "seasons": "auto", "power": "auto"}
-        attributes |= {"bounds": None, "holidays": None, "sharpness": 0.0}
+        attributes |= {"bounds": None, "holidays": None, "sharpness": 0.0, "n_jobs": None}
+        attributes["eigenvalue_interval"] = None
     outlook = attributes.pop("_outlook", None)
     if outlook is None:
         return
@@ -30,6 +43,8 @@ def from_format_1(estimator: Any) -> None:
     regressor = attributes.get("regressor_")
     if regressor is None:  # all but the sktime adapter were their own regressors
         regressor = copy.copy(estimator)
+    else:
+        attributes |= {"_history": tail, "_last_cutoff": attributes["_cutoff"]}
 
     local = outlook["local"]
     only_targets = tail.values.shape[1] == tail.n_targets

@@ -71,7 +71,7 @@ _RECORDS = {
         WindowMember,
     )
 }
-_BUILDERS = _RECORDS | labels.BUILDERS | dict.fromkeys(migration.RECORDS_OF_FORMAT_1, dict)
+_BUILDERS = _RECORDS | labels.BUILDERS
 _KIND = "__skhess__"
 
 
@@ -86,7 +86,8 @@ def restore(estimator: Any, state: dict[str, Any]) -> None:
             f"This model was saved in format {state['format']}, but this version of skhess "
             f"reads formats up to {FORMAT}. Upgrade skhess."
         )
-    vars(estimator).update(_decode(state["attributes"]))
+    older = migration.BUILDERS_OF_FORMAT_1 if state["format"] == 1 else {}
+    vars(estimator).update(_decode(state["attributes"], _BUILDERS | older))
     if state["format"] == 1:
         migration.from_format_1(estimator)
 
@@ -103,10 +104,10 @@ def _encode(value: Any) -> Any:
     return value if described is None else {_KIND: described[0], **_encode(described[1])}
 
 
-def _decode(value: Any) -> Any:
+def _decode(value: Any, builders: dict[str, Any]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_decode, value))
+        return type(value)(_decode(item, builders) for item in value)
     if type(value) is not dict:
         return value
-    parts = {key: _decode(item) for key, item in value.items()}
-    return _BUILDERS[parts.pop(_KIND)](**parts) if _KIND in parts else parts
+    parts = {key: _decode(item, builders) for key, item in value.items()}
+    return builders[parts.pop(_KIND)](**parts) if _KIND in parts else parts

@@ -16,6 +16,15 @@ from skhess.series.opening_hours import OpeningHours
 OFF_CALENDAR = np.iinfo(np.int64).min
 
 _DAY = pd.Timedelta(days=1)
+_EVEN_STEPS = (offsets.Tick, offsets.Day, offsets.Week)
+_MONTHS = {
+    offsets.MonthBegin: 1,
+    offsets.MonthEnd: 1,
+    offsets.QuarterBegin: 3,
+    offsets.QuarterEnd: 3,
+    offsets.YearBegin: 12,
+    offsets.YearEnd: 12,
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Calendar:
     #: A day that short months lack, such as the 30th. The anchor and step are then months' starts.
     day: int | None = None
 
-    @property
+    @cached_property
     def _origin(self) -> Any:
         """The anchor for arithmetic: a difference in nanoseconds overflows at 292 years."""
         anchor = self.anchor
@@ -46,6 +55,10 @@ class Calendar:
         ):
             return anchor
         return anchor.as_unit("us")
+
+    @cached_property
+    def _duration(self) -> np.timedelta64:
+        return (self._origin + self.step - self._origin).to_timedelta64()
 
     def labels(self, positions: np.ndarray) -> pd.Index:
         first = int(positions.min())
@@ -108,13 +121,17 @@ class Calendar:
             f"A calendar from {describe(first)} to {describe(last)} at the step of {what}",
             "Drop stray dates, or resample",
         )
-        if isinstance(self.step, offsets.Tick | offsets.Day):
-            step = (origin + self.step - origin).to_timedelta64()
+        if isinstance(self.step, _EVEN_STEPS):
             distance = index.to_numpy() - origin.to_datetime64()
-            step = step.astype(np.promote_types(step.dtype, distance.dtype))
+            step = self._duration.astype(np.promote_types(self._duration.dtype, distance.dtype))
             return _whole_steps(
                 distance.astype(step.dtype, copy=False).view(np.int64), step.astype(np.int64)
             )
+        if months := _months_in(self.step):
+            distance = (index.year - origin.year) * 12 + index.month - origin.month
+            nearest = distance.to_numpy(np.int64) // months
+            found = _months_later(origin, nearest, self.step)
+            return np.where(found == index.to_numpy(), nearest, OFF_CALENDAR)
         before = pd.date_range(self.anchor, first - _DAY, freq=-self.step)[:0:-1]
         found = before.append(pd.date_range(self.anchor, last, freq=self.step)).get_indexer(index)
         return np.where(found < 0, OFF_CALENDAR, found - len(before))
@@ -128,6 +145,11 @@ class Calendar:
 
     def local_times(self, positions: np.ndarray) -> pd.DatetimeIndex:
         """Return what the local clocks show. A period stands at its start."""
+        # Plain arithmetic is far faster than pandas, which makes months and weeks one by one.
+        if _months_in(self.step) and self.day is None:
+            return pd.DatetimeIndex(_months_later(self._origin, positions, self.step))
+        if isinstance(self.step, _EVEN_STEPS) and self.tz is None and self.hours is None:
+            return pd.DatetimeIndex(self._origin.to_datetime64() + positions * self._duration)
         labels = self.labels(positions)
         times = labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
         return times.tz_localize(None)
@@ -164,7 +186,8 @@ class Calendar:
 
     def share_of_day(self, times: pd.DatetimeIndex) -> np.ndarray:
         """Return how much of the day, or of its opening hours, has passed at these local times."""
-        seconds = (times - times.normalize()).total_seconds().to_numpy()
+        values = times.to_numpy()
+        seconds = (values - values.astype("datetime64[D]")) / np.timedelta64(1, "s")
         if self.hours is None:
             return seconds / 86_400
         return np.searchsorted(self.hours.times_of_day, seconds) / len(self.hours.times_of_day)
@@ -174,6 +197,17 @@ class Calendar:
         local = self.local_times(positions)
         steps = np.rint((local - local[0]) / _DAY / self.step_days).to_numpy().astype(int)
         return steps - (positions - positions[0])
+
+
+def _months_in(step: Any) -> int:
+    """Return the months between a step's dates, if those are months' starts or ends; else 0."""
+    return _MONTHS[type(step)] * step.n if type(step) in _MONTHS else 0
+
+
+def _months_later(start: pd.Timestamp, counts: np.ndarray, step: Any) -> np.ndarray:
+    time, at_end = start.to_datetime64(), int(start.day > 1)
+    months = time.astype("datetime64[M]") + counts * _months_in(step) + at_end
+    return months.astype("datetime64[D]") - at_end + (time - time.astype("datetime64[D]"))
 
 
 def describe(label: Any) -> str:

@@ -1,5 +1,6 @@
 """Turn a user's columns into numbers: targets as they are, categories as indicators."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,11 +39,9 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
         ]
     if frame.empty:
         raise ValueError(f"{what} is empty.")
-    names = pd.Index(list(map(str, frame.columns)))
-    if names.has_duplicates:
-        raise ValueError(
-            f"{what} has two columns named {names[names.duplicated()][0]!r}. Rename one."
-        )
+    [(name, count)] = Counter(map(str, frame.columns)).most_common(1)
+    if count > 1:
+        raise ValueError(f"{what} has two columns named {name!r}. Rename one.")
     return frame
 
 

@@ -1,7 +1,8 @@
 """Columns that describe a time's place in its seasons and in the calendar."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import date
+from functools import cache, cached_property
 from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from skhess.series.holidays import Holidays
 SPECIAL_DAYS = "special days"
 _YEAR = 365.25
 _MOST_HARMONICS = 26
-_HARMONICS_BY_WEEKDAY = 12
+#: Of the day's shape: how far weekends may differ, and how far each weekday may.
+_HARMONICS_AT_WEEKENDS, _HARMONICS_BY_WEEKDAY = 12, 4
 
 
 class Term(NamedTuple):
@@ -28,17 +30,29 @@ class Term(NamedTuple):
     columns: np.ndarray
 
 
-def fourier(phase: np.ndarray, harmonics: range) -> np.ndarray:
-    """Return a row of sines and one of cosines for each harmonic. A cycle's phase runs to 1."""
+def fourier(phase: np.ndarray, bands: list[range]) -> list[np.ndarray]:
+    """Return the rows of sines, and then of cosines, of each band of harmonics.
+
+    A cycle's phase runs to 1.
+    """
     places, distinct = pd.factorize(phase)
-    angles = 2 * np.pi * np.array(harmonics)[:, None] * distinct
-    return np.take(np.vstack([np.sin(angles), np.cos(angles)]), places, axis=1)
+    turn = np.exp(2j * np.pi * distinct)
+    powers = [np.ones_like(turn)]
+    for _ in range(bands[-1].stop - 1):
+        powers.append(powers[-1] * turn)
+    each = [np.array(powers[band.start : band.stop]) for band in bands]
+    return [np.vstack([waves.imag, waves.real]).take(places, axis=1) for waves in each]
 
 
 def octaves(n_harmonics: int) -> list[range]:
     """Split harmonics into 1, 2, 3 to 4, 5 to 8, and so on."""
     edges = [0, *(2**k for k in range(ceil(np.log2(n_harmonics)))), n_harmonics]
     return [range(low + 1, high + 1) for low, high in pairwise(edges)]
+
+
+def season_name(calendar: Calendar, period: float) -> str:
+    names = {steps: name for name, steps in calendar.cycles.items()}
+    return names.get(round(period), f"season {period:g}")
 
 
 def crossed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -73,18 +87,21 @@ class Timeline:
         return self.times.to_numpy().astype("datetime64[D]").astype(np.int64)
 
     @cached_property
+    def _months(self) -> np.ndarray:
+        return self.times.to_numpy().astype("datetime64[M]").astype(np.int64)
+
+    @cached_property
     def phases(self) -> dict[str, tuple[float, np.ndarray]]:
         """For each season, by name: its period in steps, and each position's phase."""
-        names = {period: name for name, period in self.calendar.cycles.items()}
         phases = {}
         for period in self.seasons:
-            name = names.get(round(period), f"season {period:g}")
+            name = season_name(self.calendar, period)
             phases[name] = period, self._phase(name, period)
         return phases
 
     def _phase(self, name: str, period: float) -> np.ndarray:
         if name == "year" and period <= 12:
-            return (self.times.month.to_numpy() - 1) / 12
+            return self._months % 12 / 12
         if name == "year":
             return self.days % _YEAR / _YEAR
         if name == "week":
@@ -97,7 +114,7 @@ class Timeline:
 
     def waves(self, name: str, n_harmonics: int) -> np.ndarray:
         period, phase = self.phases[name]
-        return fourier(phase, range(1, min(n_harmonics, int(period // 2)) + 1))
+        return fourier(phase, [range(1, min(n_harmonics, int(period // 2)) + 1)])[0]
 
     @cached_property
     def weekdays(self) -> np.ndarray:
@@ -116,13 +133,14 @@ class Timeline:
                 terms.append(Term(name, self.weekdays))
             else:
                 bands = octaves(min(int(period // 2), _MOST_HARMONICS))
-                terms += [Term(name, fourier(phase, band)) for band in bands]
+                terms += [Term(name, waves) for waves in fourier(phase, bands)]
         if "day" in self.phases and "week" in self.phases:
             period, phase = self.phases["day"]
-            for band in octaves(min(int(period // 2), _HARMONICS_BY_WEEKDAY)):
-                waves = fourier(phase, band)
+            bands = octaves(min(int(period // 2), _HARMONICS_AT_WEEKENDS))
+            for band, waves in zip(bands, fourier(phase, bands), strict=True):
                 terms.append(Term("week", waves * self.weekend))
-                terms.append(Term("week", crossed(self.weekdays, waves)))
+                if band[-1] <= _HARMONICS_BY_WEEKDAY:
+                    terms.append(Term("week", crossed(self.weekdays, waves)))
         if "day" in self.phases and "year" in self.phases:
             terms.append(Term("year", crossed(self.waves("year", 2), self.waves("day", 4))))
         if "year" in self.phases and self.phases["year"][0] <= 12:
@@ -130,13 +148,18 @@ class Timeline:
         return terms + self._holiday_terms()
 
     @cached_property
+    def columns(self) -> np.ndarray:
+        """The (columns, times) of all terms."""
+        return np.vstack([np.empty((0, len(self))), *(term.columns for term in self.terms)])
+
+    @cached_property
     def _periods(self) -> tuple[np.ndarray, np.ndarray]:
         """The first day of each step, and the day after its last, in days since 1970."""
         days = self.calendar.step_days
         if days < 26:
             return self.days, self.days + ceil(days)
-        month, months = self.times.to_numpy().astype("datetime64[M]"), round(days * 12 / _YEAR)
-        start = month - month.astype(np.int64) % months
+        months = round(days * 12 / _YEAR)
+        start = (self._months - self._months % months).astype("datetime64[M]")
         first, stop = (each.astype("M8[D]").astype(np.int64) for each in (start, start + months))
         return first, stop
 
@@ -172,14 +195,15 @@ class Timeline:
     def _trading_days(self) -> list[Term]:
         """Return what makes a month or quarter differ from itself in other years."""
         months = round(12 / self.phases["year"][0])
-        start, stop = (each.astype("datetime64[D]") for each in self._periods)
-        counts = np.array([np.busday_count(start, stop, mask) for mask in np.eye(7, dtype=bool)])
+        start, stop = self._periods
+        shifts = 2 - np.arange(7)[:, None]  # from Monday on: 1970 began on a Thursday
+        counts = (stop + shifts) // 7 - (start + shifts) // 7
         weekdays = counts - counts.mean(0)
-        sunday = easter_days(self.times).astype("datetime64[D]")
+        sunday = easter_days(1970 + self._months // 12)
         holy_week = np.array(
             [(start <= day) & (day < stop) for day in sunday - np.arange(7)[:, None]]
         )
-        in_spring = (self.times.month.to_numpy() - 1) // months
+        in_spring = self._months % 12 // months
         usual = np.select([in_spring == 2 // months, in_spring == 3 // months], [0.33, 0.67])
         return [
             Term(SPECIAL_DAYS, weekdays[:5].sum(0, keepdims=True)),
@@ -199,8 +223,12 @@ class Timeline:
         return columns
 
 
-def easter_days(times: pd.DatetimeIndex) -> np.ndarray:
-    """Return Easter Sunday of each time's year, in days since 1970."""
-    places, years = pd.factorize(times.year)
-    sundays = np.array([easter(int(year)) for year in years.to_numpy().clip(1, 9999)], "M8[D]")
-    return sundays.astype(np.int64)[places]
+def easter_days(years: np.ndarray) -> np.ndarray:
+    """Return Easter Sunday of each year, in days since 1970."""
+    places, distinct = pd.factorize(years.clip(1, 9999))
+    return np.array([_easter_day(year) for year in distinct.tolist()])[places]
+
+
+@cache
+def _easter_day(year: int) -> int:
+    return (easter(year) - date(1970, 1, 1)).days

@@ -1,16 +1,28 @@
 """Backward-looking filters along the last axis of (lines, time) arrays. NaN is a blank."""
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy
+
+
+def decayed_sum(values: np.ndarray, half_life: float, axis: int = -1) -> np.ndarray:
+    """Return the sum of the values so far, each halved for every `half_life` of its age."""
+    # SciPy loads its signal package here, on first use, which spares `import skhess` the wait.
+    return scipy.signal.lfilter([1.0], [1.0, -(0.5 ** (1 / half_life))], values, axis)
 
 
 def ewma(values: np.ndarray, half_life: float, axis: int = -1) -> np.ndarray:
     """Return the exponentially weighted mean of the values so far, skipping blanks."""
-    seen, denominator = np.isfinite(values), [1, -(0.5 ** (1 / half_life))]
-    total, weight = lfilter(
-        [1], denominator, [np.where(seen, values, 0), seen], axis % seen.ndim + 1
-    )
-    return total / np.where(weight > 1e-200, weight, np.nan)
+    seen, both = np.isfinite(values), np.zeros((2, *values.shape))
+    np.copyto(both[0], values, where=seen)
+    both[1] = seen
+    total, weight = decayed_sum(both, half_life, axis % seen.ndim + 1)
+    weight[weight <= 1e-200] = np.nan
+    return total / weight
+
+
+def blank_mean(values: np.ndarray, axis: int) -> np.ndarray:
+    """Return the mean of the values that are not blank, or 0 if all are."""
+    return ratio(or_zero(values).sum(axis), np.isfinite(values).sum(axis))
 
 
 def seasonal_ewma(values: np.ndarray, period: int, half_life: float) -> np.ndarray:
@@ -23,7 +35,8 @@ def seasonal_ewma(values: np.ndarray, period: int, half_life: float) -> np.ndarr
 
 
 def delay(values: np.ndarray, steps: int) -> np.ndarray:
-    delayed = np.full_like(values, np.nan)
+    delayed = np.empty(values.shape)
+    delayed[..., :steps] = np.nan
     delayed[..., steps:] = values[..., : max(values.shape[-1] - steps, 0)]
     return delayed
 
@@ -33,25 +46,34 @@ def last_seen(seen: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(seen * np.arange(seen.shape[-1]), axis=-1)
 
 
+def _flat(places: np.ndarray) -> np.ndarray:
+    """Turn places within lines into those of the flattened array, which are faster to take."""
+    starts = np.arange(0, places.size, max(places.shape[-1], 1))
+    return places + starts.reshape(*places.shape[:-1], 1)
+
+
 def fill_forward(values: np.ndarray) -> np.ndarray:
-    return np.take_along_axis(values, last_seen(np.isfinite(values)), -1)
+    return values.take(_flat(last_seen(np.isfinite(values))))
 
 
 def moving_mean(values: np.ndarray, width: int) -> np.ndarray:
     """Return the mean of the latest `width` places, skipping blanks."""
     seen = np.isfinite(values)
     sums = np.cumsum([np.where(seen, values, 0), seen], axis=-1)
-    total, count = sums - or_zero(delay(sums, width))
+    sums[..., width:] = sums[..., width:] - sums[..., :-width]
+    total, count = sums
     return total / np.where(count > 0, count, np.nan)
 
 
 def previous_median(values: np.ndarray) -> np.ndarray:
     """Return the median of the three values before each; at first, of as many as there are."""
     seen = np.isfinite(values)
-    before = np.pad(last_seen(seen)[:, :-1], [(0, 0), (1, 0)])
-    a = np.take_along_axis(values, before, -1)
-    b = np.take_along_axis(a, before, -1)
-    c = np.take_along_axis(b, before, -1)
+    before = np.zeros(seen.shape, dtype=int)
+    before[:, 1:] = last_seen(seen)[:, :-1]
+    before = _flat(before)
+    a = values.take(before)
+    b = a.take(before)
+    c = b.take(before)
     median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
     return np.where(np.cumsum(seen, -1) - seen < 3, a, median)
 

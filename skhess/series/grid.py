@@ -1,11 +1,13 @@
 """Lay series side by side, so that one call filters many."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from skhess._utils.sampling import evenly_spaced
 from skhess.series.history import History, ranges
 
 #: A grid's lines are at least this share of its longest, which bounds the padding.
@@ -43,9 +45,8 @@ class Grid:
     def rows(self) -> np.ndarray:
         """The history's row in each slot, or -1."""
         lines, slots, rows = self._cells
-        first = np.diff(slots, prepend=-1, append=-1)[:-1] != 0
-        first |= np.diff(lines, prepend=-1) != 0
         table = np.full((len(self.series), slots.max() + 1), -1)
+        first = np.append(True, (slots[1:] != slots[:-1]) | (lines[1:] != lines[:-1]))
         table[lines[first], slots[first]] = rows[first]
         return table
 
@@ -78,11 +79,11 @@ class Grid:
         return np.repeat(np.arange(len(series)), stop - first), order[ranges(first, stop - first)]
 
 
-def grids(history: History, cells: int = _CELLS) -> Iterator[Grid]:
-    """Yield grids of about this size, which hold each (series, target) pair once."""
+def grids(history: History, cells: int = _CELLS, most_lines: int = sys.maxsize) -> Iterator[Grid]:
+    """Yield grids of about this size, which hold each (series, target) pair, or a sample, once."""
+    lines = evenly_spaced(len(history.lengths) * history.n_targets, most_lines)
     order = np.argsort(-history.lengths, kind="stable")
-    series = np.repeat(order, history.n_targets)
-    targets = np.tile(np.arange(history.n_targets), len(order))
+    series, targets = order[lines // history.n_targets], lines % history.n_targets
     negated, start = -history.lengths[series], 0
     while start < len(series):
         alike = np.searchsorted(negated, _SHORTEST_SHARE * negated[start], side="right")

@@ -181,12 +181,28 @@ class History:
         """Keep the positions from `first` up to `stop`, and the series that have any."""
         ends = np.minimum(self.ends, stop)
         lengths = np.maximum(ends - np.maximum(self.firsts, first), 0)
+        if len(lengths) and np.array_equal(lengths, self.lengths):
+            return self
         rows = ranges(self.stops - (self.ends - ends) - lengths, lengths)
         kept = lengths > 0
-        values, observed = self.values[rows], self.observed[rows]
+        values, observed = self.values.take(rows, 0), self.observed[rows]
         series = self.numbers[kept], lengths[kept], ends[kept]
         removed = None if self.removed is None else self.removed[rows]
         return History(self.schema, values, observed, *series, removed)
+
+    def continued_by(self, later: "History") -> "History":
+        """Put each series' earlier rows before those of a history of all ids."""
+        earlier = self.between(self.firsts, later.firsts[self.numbers])
+        lengths = later.lengths.copy()
+        lengths[earlier.numbers] += earlier.lengths
+        starts = np.cumsum(lengths) - lengths
+        old = ranges(starts[earlier.numbers], earlier.lengths)
+        new = ranges(starts + lengths - later.lengths, later.lengths)
+        values = np.empty((lengths.sum(), later.values.shape[1]))
+        observed = np.empty(len(values), dtype=bool)
+        values[old], observed[old] = earlier.values, earlier.observed
+        values[new], observed[new] = later.values, later.observed
+        return replace(later, values=values, observed=observed, lengths=lengths)
 
     def with_targets(self, targets: np.ndarray) -> "History":
         return replace(self, values=np.hstack([targets, self.regressors]))

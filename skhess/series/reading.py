@@ -1,6 +1,5 @@
 """The one place where users' series are checked and become a History."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,25 +47,35 @@ def _leave_out_closed(schema: Schema, places: Places, closed: np.ndarray) -> Non
     )
 
 
-def extend_history(history: History, y: Any, exog: Any, past_exog: Any) -> History:
-    """Add new values, and new series. Values at times already known replace the old ones."""
+def extend_history(
+    history: History, y: Any, exog: Any, past_exog: Any, *, revise: bool = False
+) -> History:
+    """Add new values, and new series. Values at times already known replace the old ones.
+
+    Unless it is told to `revise`, it refuses values that end before the history does.
+    """
     schema, what = history.schema, "new_values"
     frame = _targets_in_order(
         as_frame([y] if np.ndim(y) == 0 else y, what), schema, column_names(y) is not None
     )
     if has_index(y) or schema.ids is not None:
         schema = with_new_ids(frame.index, schema, what)
-        new = _locate_targets(frame.index, replace(history, schema=schema), what)
+        new = _locate_targets(frame.index, schema, what)
+        if not revise:
+            _require_latest(new, history, what)
     else:
         new = Places(np.zeros(len(frame), dtype=int), history.ends[0] + np.arange(len(frame)))
     values = _values(schema, frame, new, exog, past_exog, undated=not has_index(y))
-    old = Places(
-        np.repeat(history.numbers, history.lengths), ranges(history.firsts, history.lengths)
-    )
+    # Only the rows from the last one before the new values are read again.
+    cuts, known = history.ends - 1, new.numbers < len(history.ends)
+    np.minimum.at(cuts, new.numbers[known], new.positions[known] - 1)
+    recent = history.between(cuts, history.ends)
+    old = Places(recent.row_numbers, ranges(recent.firsts, recent.lengths))
     kept = new.rows_of(old) < 0
     places = Places(*(np.append(a[kept], b) for a, b in zip(old, new, strict=True)))
-    was_filled = np.append(~history.observed[kept], np.zeros(len(frame), dtype=bool))
-    return fill_gaps(schema, places, np.vstack([history.values[kept], values]), was_filled)
+    was_filled = np.append(~recent.observed[kept], np.zeros(len(frame), dtype=bool))
+    recent = fill_gaps(schema, places, np.vstack([recent.values[kept], values]), was_filled)
+    return history.continued_by(recent)
 
 
 def read_future(history: History, exog: Any, steps: int, most: int) -> np.ndarray:
@@ -150,8 +159,7 @@ def _targets_in_order(frame: pd.DataFrame, schema: Schema, named: bool) -> pd.Da
     return frame[schema.targets]
 
 
-def _locate_targets(index: pd.Index, history: History, what: str) -> Places:
-    schema = history.schema
+def _locate_targets(index: pd.Index, schema: Schema, what: str) -> Places:
     if schema.ids is not None and index.nlevels == 1:
         raise ValueError(f"{what} must be indexed by (series, time), as the panel was.")
     places = locate(index, schema, what)
@@ -161,13 +169,15 @@ def _locate_targets(index: pd.Index, history: History, what: str) -> Places:
             f"{what} has a row at {describe(index[int(strays.argmax())])}, which is not a series "
             "and step of the fitted calendar. Drop it, or refit."
         )
-    last = pd.Series(places.positions).groupby(places.numbers).max()
-    last = last[last.index < len(history.ends)]
-    ends = history.ends[last.index]
-    if (early := last.to_numpy() < ends - 1).any():
-        place = schema.place(last.index[early.argmax()], ends[early.argmax()] - 1)
-        raise ValueError(f"{what} end before the last known value, at {place}. Pass later ones.")
     return places
+
+
+def _require_latest(new: Places, history: History, what: str) -> None:
+    lasts, known = np.full(len(history.ends), OFF_CALENDAR), new.numbers < len(history.ends)
+    np.maximum.at(lasts, new.numbers[known], new.positions[known])
+    if (early := (lasts > OFF_CALENDAR) & (lasts < history.ends - 1)).any():
+        place = history.schema.place(int(early.argmax()), history.ends[early.argmax()] - 1)
+        raise ValueError(f"{what} end before the last known value, at {place}. Pass later ones.")
 
 
 def _rows_for(frame: pd.DataFrame, schema: Schema, wanted: Places, what: str) -> np.ndarray:

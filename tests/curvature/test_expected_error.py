@@ -48,5 +48,7 @@ def test_flatness_roughness_and_their_sum(activation):
 
     found = model.curvature_
     assert (found.flatness, found.roughness) == pytest.approx((flatness, roughness), rel=1e-8)
-    charge = found.noise_variance * (4 * 3 / len(X) + roughness + flatness / 2)
-    assert found.expected_error == pytest.approx(np.mean((model.predict(X) - y) ** 2) + charge)
+    charge = found.noise_variance * (4 * 3 / len(X) + 2 * roughness + flatness**2 / 8)
+    assert found.expected_error == pytest.approx(
+        np.mean((model.predict(X) - y) ** 2) + charge + found.drift_error / 2
+    )
