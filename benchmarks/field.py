@@ -1,7 +1,7 @@
 """Multi-step backtests on real series, with the peers in the same run.
 
     python field.py                  # every task and method; writes the manual's tables
-    python field.py --ablation       # the default forecaster, with one part at a time changed
+    python field.py --ablation       # the default forecaster, with one part changed, or tuned
     python field.py --planning       # the gains from static attributes and from holidays
     python field.py nyc_taxi pbs     # some tasks; prints only
 
@@ -13,7 +13,7 @@ choices on the others.
 import os
 import sys
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 
@@ -22,7 +22,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from common import ROOT, geometric_mean, publish
-from field_methods import ABLATIONS, DECILES, METHODS, Skhess, chronos
+from field_methods import ABLATIONS, CURVATURE, DECILES, GRID, METHODS, Skhess, chronos
 
 FOLDER = Path(os.environ.get("SKHESS_FIELD", ROOT.parent / "shared" / "field"))
 ERRORS = ["sql", "mase", "rmse"]
@@ -155,16 +155,22 @@ def compare(tasks, report):
 
 
 def ablate(tasks, report):
-    def run(method):
-        found = Parallel(-1)(delayed(score)(method, task) for task in tasks)
+    @cache
+    def run(method, seed):
+        seeded = partial(method, random_state=seed)
+        found = Parallel(-1)(delayed(score)(seeded, task) for task in tasks)
         return pd.DataFrame(found, [task.name for task in tasks])
 
-    whole, rows = run(Skhess), []
-    for name, method in ABLATIONS.items():
-        row = summary(name, run(method), whole)
-        rows.append({"change": name, **{error: row[error] for error in ERRORS}})
-        print(rows[-1], flush=True)
-    report("field_ablation", rows)
+    def compared(name, method, seeds):
+        changed, default = (sum(run(each, seed) for seed in seeds) for each in (method, Skhess))
+        row = summary(name, changed, default)
+        print(row, flush=True)
+        return {"change": name, "seeds": len(seeds), **{key: row[key] for key in ERRORS}}
+
+    report("field_ablation", [compared(*each, [0]) for each in ABLATIONS.items()])
+    rows = [compared(name, partial(Skhess, **each), SEEDS) for name, each in CURVATURE.items()]
+    rows.append(compared("a search of 16 candidates", partial(Skhess, grid=GRID), [0]))
+    report("field_tuning", rows)
 
 
 def plan(report):

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from skhess import MLPForecaster
+from skhess import HessianSearchCV, MLPForecaster
 from skhess.forecasting.combination import Combination
 from skhess.forecasting.structure import Structure
 
@@ -20,10 +20,14 @@ LEVELS = np.array([0.025, *DECILES, 0.975])
 class Skhess:
     """Fitted at every eighth cutoff, and updated in between."""
 
-    def __init__(self, task, *, told=True, change=nullcontext, id_parts=None, **parameters):
+    def __init__(
+        self, task, *, told=True, change=nullcontext, id_parts=None, grid=None, **parameters
+    ):
         self.task, self.change, self.id_parts = task, change, id_parts
         self.horizon = task.horizon if told else None
         self.model = MLPForecaster(**{"random_state": 0} | parameters)
+        if grid is not None:
+            self.model = HessianSearchCV(self.model, grid)
 
     def arguments(self, frame):
         frame = frame if self.task.is_panel else frame.droplevel("id")
@@ -38,13 +42,14 @@ class Skhess:
             static = pd.DataFrame(ids.str.split("_").tolist(), ids, self.id_parts)
         with self.change():
             self.model.fit_series(frame["y"], horizon=self.horizon, exog=exog, static=static)
-        self.known = history.index
+        self.last_time = history.index.codes[1].max()
 
     def predict(self, history, future):
-        new, exog = self.arguments(history.drop(self.known, errors="ignore"))
+        times = history.index.codes[1]
+        new, exog = self.arguments(history[times > self.last_time])
         if len(new):
             self.model.update(new["y"], exog)
-            self.known = history.index
+            self.last_time = times.max()
         future, exog = self.arguments(future)
         point = self.model.forecast(self.task.horizon, exog)
         quantiles = self.model.forecast_quantiles(self.task.horizon, LEVELS, exog)
@@ -136,5 +141,14 @@ ABLATIONS = {
     "without the networks (max_steps=0)": partial(Skhess, max_steps=0),
     "without the combination": partial(Skhess, change=no_combination),
     "without the transform (power=1)": partial(Skhess, power=1),
-    "with jitter (input_noise=0.3)": partial(Skhess, input_noise=0.3),
+}
+CURVATURE = {
+    "input_noise=0.2": {"input_noise": 0.2},
+    "sharpness=0.05": {"sharpness": 0.05},
+}
+GRID = {
+    "hidden_layer_sizes": ["auto", (32, 32)],
+    "input_noise": [0, 0.3],
+    "alpha": [0, 1e-3],
+    "power": ["auto", 1],
 }

@@ -239,6 +239,9 @@ class HessianSearchCV(BaseForecaster):
         if not self.refit:
             raise ValueError("With refit=False the search keeps no model to forecast with.")
         search, candidates = self._unfitted(), self._checked_candidates()
+        strategies = [each.get("strategy", self.estimator.strategy) for each in candidates]
+        if self.cv is None and "recursive" in strategies:
+            raise ValueError('To compare strategy="recursive", pass cv=TimeSeriesSplit().')
         splits = [None] if self.cv is None else time_splits(history, self.cv)
         search.scorer_ = hessian_scorer if self.scoring is None else get_scorer(self.scoring)
         search.n_splits_ = len(splits)

@@ -253,6 +253,7 @@ def test_an_interrupted_fit_leaves_nothing_behind(monkeypatch):
 @pytest.mark.parametrize("name", MLPForecaster().get_params())
 @pytest.mark.parametrize("value", ["nonsense", -1, np.nan])
 def test_an_invalid_parameter_is_named_with_its_legal_values(name, value):
+    value = 0 if (name, value) == ("n_jobs", -1) else value
     with pytest.raises(ValueError, match=f"{name}.*(must be|Use 'cpu')"):
         quick(**{name: value}).fit_series(seasonal(30))
 

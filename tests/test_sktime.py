@@ -107,3 +107,44 @@ def test_update_refits_where_the_data_are_remembered():
         SktimeMLPForecaster(quick()).set_config(remember_data=True).fit(Y[:100]).update(Y[100:])
     )
     np.testing.assert_allclose(adapter.predict(FH), quick().fit_series(Y).forecast(3))
+
+
+@pytest.mark.parametrize("make", [quick, rolled])
+def test_update_goes_back_and_revises(make):
+    adapter, model = SktimeMLPForecaster(make()).fit(Y), make().fit_series(Y)
+    revised = Y.copy()
+    revised.iloc[55:60] += 0.2
+    adapter.update(revised[55:60])
+    pd.testing.assert_series_equal(
+        adapter.predict(FH), forecast(model, revised[:60], 3), check_names=False
+    )
+    np.testing.assert_allclose(adapter.update(Y[-1:]).predict(FH), forecast(model, revised, 3))
+
+
+def test_update_predict_over_known_and_new_values():
+    adapter, model = SktimeMLPForecaster(quick()).fit(Y[:110]), quick().fit_series(Y[:110])
+    found = adapter.update_predict(Y, CV, update_params=False)
+    for cutoff, column in found.items():
+        np.testing.assert_allclose(column.dropna(), forecast(model, Y[:cutoff], 3))
+    assert found.shape[1] == 3
+
+
+def test_arrays_update_and_a_refused_update_changes_nothing():
+    values = Y.to_numpy()
+    adapter = SktimeMLPForecaster(quick()).fit(values[:100]).update(values)
+    expected = forecast(quick().fit_series(values[:100]), values, 3)
+    np.testing.assert_allclose(adapter.predict(FH).ravel(), expected)
+    adapter = SktimeMLPForecaster(quick()).fit(Y[:100])
+    with pytest.raises(ValueError, match="inf"):
+        adapter.update(Y[100:] * np.inf)
+    assert adapter.cutoff[0] == Y.index[99]
+
+
+def test_a_horizon_on_integers_counts_in_labels():
+    y = Y.set_axis(pd.RangeIndex(0, 240, 2))
+    adapter = SktimeMLPForecaster(quick()).fit(y)
+    found = adapter.predict([2, 4])
+    assert found.index.equals(ForecastingHorizon([2, 4]).to_absolute_index(adapter.cutoff))
+    np.testing.assert_allclose(found, quick().fit_series(y).forecast(2))
+    with pytest.raises(ValueError, match="multiples of 2"):
+        adapter.predict([1, 2])

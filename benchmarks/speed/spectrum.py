@@ -61,7 +61,9 @@ def measure(name, module, lags, n_rows, n_threads):
         return np.abs(np.sort(values)[::-1] - truth[: len(values)]).max() / truth[0]
 
     def ours(density, tolerance):
-        found = hessian_spectrum(module, X, y, n_probes=PROBES * density, n_steps=STEPS, tol=tolerance)
+        found = hessian_spectrum(
+            module, X, y, n_probes=PROBES * density, n_steps=STEPS, tol=tolerance
+        )
         return [*found.largest, *found.smallest]
 
     def with_pyhessian(density, tolerance):

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from skorch import NeuralNetRegressor
+from torch.utils.data import TensorDataset
 
 from common import PLAIN, mlp_regressor, publish
 from skhess import MLPForecaster
@@ -43,6 +44,8 @@ def measure(lags, hidden, n_rows, batch, epochs, n_networks, n_threads):
     settings = PLAIN | {"n_networks": n_networks, "hidden_layer_sizes": hidden}
     model = MLPForecaster(batch_size=batch, max_steps=steps, random_state=0, **settings)
 
+    rows = TensorDataset(torch.from_numpy(X), torch.from_numpy(y[:, None]))
+
     def with_scikit_learn():
         for _ in range(n_networks):
             mlp_regressor(epochs, batch, hidden).fit(X, y)
@@ -59,7 +62,7 @@ def measure(lags, hidden, n_rows, batch, epochs, n_networks, n_threads):
                 iterator_train__shuffle=True,
                 train_split=None,
                 callbacks="disable",
-            ).fit(X, y[:, None])
+            ).fit(rows, None)
 
     with threads(n_threads):
         ours, scikit_learn, skorch = map(

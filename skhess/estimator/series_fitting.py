@@ -26,8 +26,8 @@ from skhess.series.windows import Windows, cut_windows
 #: Shared windows help panels whose series are about this long.
 _FEWEST_ROWS, _MOST_ROWS = 12, 400
 _LONGEST_BLOCK = 24
-#: The lags, of all series together, in windows that were not asked for.
-_MOST_INPUTS = 256
+#: In windows that were not asked for: the lags of one series, and of all together.
+_MOST_LAGS, _MOST_INPUTS = 64, 256
 
 
 class SeriesFit(NamedTuple):
@@ -80,8 +80,8 @@ def fit_default(regressor: Any, parts: Decomposition, horizon: int | None) -> tu
         fitted = window_fit.member.regressor
         forecaster = final_estimator(fitted)
     elif _gains_from_windows(history):
-        helper, most_lags = _helper(regressor, history), _MOST_INPUTS // history.schema.n_lagged
-        window_fit = _fit_window_member(helper, history, horizon, most_lags)
+        most_lags = min(_MOST_LAGS, _MOST_INPUTS // history.schema.n_lagged)
+        window_fit = _fit_window_member(_helper(regressor, history), history, horizon, most_lags)
         fitted = regressor._unfitted()._take_fit(window_fit.member.regressor)
     settings = check_settings(vars(forecaster), automatic=step_defaults(history))
     fit = fit_direct(parts, options_of(forecaster), settings, horizon, window_fit)
@@ -132,8 +132,10 @@ def _windows_for(
     most_lags: int = sys.maxsize,
 ) -> Windows:
     periods = [round(season) for season in seasons]
-    lags = max(lags or choose_lags(history, periods, horizon) for lags in candidate_lags(regressor))
-    lags = min(lags, most_lags)
+    lags = max(
+        lags or choose_lags(history, periods, horizon, most_lags)
+        for lags in candidate_lags(regressor)
+    )
     return cut_windows(history, lags, horizon, season=min(periods, default=1), pad=history.is_panel)
 
 

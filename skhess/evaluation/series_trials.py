@@ -112,8 +112,6 @@ class SeriesTrials:
     ) -> tuple[Any, Forecasts]:
         """Forecast each stretch of time with the parts of the fit that held it out."""
         options = options_of(candidate)
-        if options.recursive:
-            raise ValueError('To compare strategy="recursive", pass cv=TimeSeriesSplit().')
         if (key := _transform_key(candidate)) not in shared:
             shared[key] = decompose(self.history, options)
         parts = shared[key]

@@ -83,7 +83,7 @@ def fit_direct(
     rng, steps = np.random.default_rng([settings.seed, 2**31 + 1]), reach.measured_steps()
     origins = draw_origins(sample, earliest - reach.horizon, rng)
     paths = {name: each(sample, origins, steps) for name, each in held_out.items()}
-    combination, distribution = _calibrate(paths, sample, origins, steps)
+    combination, distribution = _calibrate(paths, sample, origins, reach)
     model = ForecastModel(
         history,
         transforms=[box_cox, structure],
@@ -109,9 +109,10 @@ def _fit_autoregression(
 
 
 def _calibrate(
-    held_out: dict[str, np.ndarray], history: History, origins: Origins, steps: np.ndarray
+    held_out: dict[str, np.ndarray], history: History, origins: Origins, reach: Reach
 ) -> tuple[Combination, QuantileDistribution]:
     """Learn from each member's held-out paths, the networks' first."""
+    steps = reach.measured_steps()
     paths, actuals = list(held_out.values()), history.actuals_after(origins, steps)
     offsets = paths[0][..., 1:] - paths[0][..., :1]
     width = offsets[..., LEVELS.index(0.9)] - offsets[..., LEVELS.index(0.1)]
@@ -139,5 +140,6 @@ def _calibrate(
         ratio(offsets, width[..., None]),
         steps,
         float(np.median(history.lengths)),
+        reach.horizon,
     )
     return combination, distribution

@@ -11,19 +11,22 @@ from skhess.series.seasons import MOST_LAGS
 _ROWS_SCORED = 3000
 
 
-def choose_lags(history: History, seasons: list[int], horizon: int) -> int:
+def choose_lags(history: History, seasons: list[int], horizon: int, most: int) -> int:
     """Return lags that cover the seasons, as far as the series' length can support them."""
     room = int(np.median(history.lengths)) - horizon
     if history.is_panel:
         longer = [season + 1 for season in seasons[1:] if 3 * season <= room]
         shortest = min(seasons, default=1)
         wanted = max(3 * shortest, min(room // 4, max(4 * shortest, 24)), 8, *longer)
-        return max(1, min(wanted, max(room, (history.lengths.max() - horizon) // 3), MOST_LAGS))
+        return max(
+            1, min(wanted, max(room, (history.lengths.max() - horizon) // 3), MOST_LAGS, most)
+        )
 
     fitting = [season for season in seasons if 2 * season + 2 <= room]
     least = fitting[0] + 1 if fitting else max(1, min(6, room // 10))
     options = {12, 24, *(s + 1 for s in fitting), *(2 * s + 1 for s in fitting if s < 100)}
-    most = min(room // 3, 4 * MOST_LAGS // history.schema.n_lagged)
+    least = min(least, most)
+    most = min(most, room // 3, 4 * MOST_LAGS // history.schema.n_lagged)
     candidates = [least, *sorted(lags for lags in options if least < lags <= most)]
     if len(candidates) == 1:
         return least

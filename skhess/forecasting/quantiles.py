@@ -17,6 +17,7 @@ from skhess.forecasting.step_networks import LEVELS
 from skhess.series.filters import ratio
 from skhess.series.history import History, Origins
 
+_FEWEST_SPANS = 50
 _MIDDLE = len(LEVELS) // 2
 #: Each quantile stands for the levels that are nearest to its own.
 _MASSES = np.diff([0, *np.convolve(LEVELS, [0.5, 0.5], "valid"), 1])
@@ -45,6 +46,7 @@ class QuantileDistribution:
         offsets: np.ndarray,
         steps: np.ndarray,
         length: float,
+        horizon: int,
     ) -> Self:
         """Learn from the networks' and the combination's (origins, steps, targets) errors.
 
@@ -52,7 +54,8 @@ class QuantileDistribution:
         """
         own, combined = (mean_by_step(np.abs(each), steps) for each in (own_errors, errors))
         sizes = np.where(own > 0, ratio(combined, own), 1)
-        known = np.isfinite(errors)
+        # Far steps overlap so much that their few independent errors would only add noise.
+        known = np.isfinite(errors) & (steps <= max(horizon, length / _FEWEST_SPANS))[:, None]
         offsets = (offsets * sizes[..., None])[known]
         stretches = [
             _stretch(errors[known], offsets[:, [k, -1 - k]], LEVELS[k]) for k in range(_MIDDLE)

@@ -9,6 +9,8 @@ from skhess.series.history import History, Origins, ranges
 
 _TRAINING_ROWS = 30_000
 _HELD_OUT_ORIGINS, _HELD_OUT_PANEL_ORIGINS = 300, 1200
+#: Series forecast jointly share their origins, so many of them get fewer.
+_HELD_OUT_PATHS, _FEWEST_ORIGINS = 4000, 30
 _USUAL_HORIZON, _FARTHEST_UNASKED = 24, 400
 
 
@@ -83,6 +85,7 @@ def draw_origins(
     positions = ranges(history.firsts, history.lengths)
     candidates = np.flatnonzero((_ages(history) >= _warm_up(history)) & (positions >= earliest))
     count = count or (_HELD_OUT_PANEL_ORIGINS if history.is_panel else _HELD_OUT_ORIGINS)
+    count = max(min(count, _HELD_OUT_PATHS // history.n_targets), _FEWEST_ORIGINS)
     return history.origins(np.sort(_draw_rows(history, candidates, count, rng)))
 
 

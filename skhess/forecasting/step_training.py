@@ -37,6 +37,8 @@ _PRIOR_VALUES = 20
 #: Rows overlap, so a short series' held-out loss would go on falling as its values are memorised.
 _MOST_EPOCHS = 8
 _LARGEST_ERROR = 1000
+#: Runs are short, so checkpoints as on windows would cost as much as the training.
+_CHECK_EVERY, _ROWS_SCORED = 25, 3000
 
 
 def step_defaults(history: History) -> dict[str, Any]:
@@ -162,16 +164,10 @@ def _step_settings(settings: Settings, gaps: tuple[float, ...], n_rows: int) -> 
     steps = settings.max_steps
     if settings.early_stopping == "validation":
         steps = min(steps, max(ceil(_MOST_EPOCHS * n_rows / settings.batch_rows(n_rows)), 100))
+    plain = replace(settings, lags=None, linear_skip=False, scaling=None)
     loss = QuantileLoss(LEVELS, gaps)
     return replace(
-        settings,
-        loss=loss,
-        max_steps=steps,
-        lags=None,
-        linear_skip=False,
-        scaling=None,
-        check_every=25,
-        rows_scored=4096,
+        plain, loss=loss, max_steps=steps, check_every=_CHECK_EVERY, rows_scored=_ROWS_SCORED
     )
 
 

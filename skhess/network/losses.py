@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -95,17 +95,17 @@ class QuantileLoss(Loss):
         return 4 + len(self.gaps)
 
     def quantiles(self, outputs: np.ndarray) -> np.ndarray:
-        stretches, offsets = self._matrices()
+        stretches, offsets = self._matrices
         return outputs[..., :1] + np.exp((outputs @ stretches).clip(max=_LARGEST_STRETCH)) @ offsets
 
     def value(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        stretches, offsets, levels = map(outputs.new_tensor, (*self._matrices(), self.levels))
+        stretches, offsets, levels = map(outputs.new_tensor, (*self._matrices, self.levels))
         gaps = (outputs @ stretches).clamp(max=_LARGEST_STRETCH).exp()
         errors = targets - outputs[..., :1] - gaps @ offsets
         return 2 * (levels * errors - errors.clamp(max=0)).mean(-1, keepdim=True)
 
     def bind_gradient(self, outputs: Tensor, targets: Tensor, weights: Tensor) -> list[Operation]:
-        stretches, offsets, levels = map(outputs.new_tensor, (*self._matrices(), self.levels))
+        stretches, offsets, levels = map(outputs.new_tensor, (*self._matrices, self.levels))
         rows = outputs.shape[:-1]
         gaps, gap_gradient = outputs.new_empty(2, *rows, len(self.gaps))
         slopes, error = outputs.new_empty(*rows, len(self.levels)), outputs.new_empty(*rows, 1)
@@ -125,8 +125,9 @@ class QuantileLoss(Loss):
             partial(outputs[..., :1].copy_, error),
         ]
 
+    @cached_property
     def _matrices(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the maps from outputs to log stretches, and from stretches to quantiles."""
+        """The maps from outputs to log stretches, and from stretches to quantiles."""
         count = len(self.gaps)
         gap, level = np.arange(count)[:, None], np.arange(count + 1)
         above = gap >= count // 2

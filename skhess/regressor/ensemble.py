@@ -124,6 +124,7 @@ class Ensemble:
         X, y = data.examples.sample
         point = predictor.first_outputs(y.shape[1])
         rows = evenly_spaced(len(X), _TRAIN_ERROR_ROWS)
+        input_spread = 1.0 if settings.scaling else spread(data.inputs[rows])
         train_error = float(np.mean((point.predict(X[rows], as_trained=True) - y[rows]) ** 2))
         rows = evenly_spaced(
             len(X), max(64, _TRACE_ROWS // (y.shape[1] * min(settings.n_networks, 2)))
@@ -136,7 +137,7 @@ class Ensemble:
             input_trace=float(inputs.sum(1).mean()),
             layer_traces=layer_traces,
             distances=torch.stack([move.square().sum((1, 2)) for move in moves], 1).cpu().numpy(),
-            slope_variances=variances if settings.scaling else variances * spread(data.inputs) ** 2,
+            slope_variances=variances * input_spread**2,
             output_spread=1.0 if settings.scaling else float(spread(data.targets).mean()),
             n_rows=len(data.examples),
             train_error=train_error,

@@ -95,7 +95,7 @@ class TrainingSet:
         n_rows, width = len(self.examples), self.n_inputs + 1 + self.targets.shape[1]
         if n_rows == len(self.inputs):
             return self._pack(self.inputs, self.targets)
-        if n_rows * width * self._settings.dtype.itemsize > 2 * stack_budget(self._settings.device):
+        if n_rows * width * self._settings.dtype.itemsize > 4 * stack_budget(self._settings.device):
             return None
         parts = chunks(n_rows, 2**18 // width)
         return torch.cat([self._build(np.arange(rows.start, rows.stop)) for rows in parts])

@@ -13,7 +13,7 @@ from torch import nn
 from torch.func import functional_call
 
 from helpers import nonlinear, plain, quick
-from skhess import HessianGeneralizationScorer, hessian_traces, make_windows
+from skhess import HessianGeneralizationScorer, hessian_traces, make_windows, measure_curvature
 from skhess.curvature.layerwise import Perceptrons, layerwise_traces
 from skhess.network.losses import SquaredError
 
@@ -290,8 +290,8 @@ def test_scikit_learn_and_skorch_networks():
         assert -robustness == pytest.approx(
             ((twin(X) - y) ** 2).mean().item() + 2 * abs(traces.input)
         )
-        with pytest.raises(TypeError, match="noise_robustness"):
-            HessianGeneralizationScorer("expected_error")(model, X.numpy(), y.numpy())
+        expected = HessianGeneralizationScorer("expected_error")(model, X.numpy(), y.numpy())
+        assert -expected == pytest.approx(measure_curvature(twin, X, y).expected_error)
 
 
 def test_a_negative_trace_keeps_its_sign_and_earns_no_reward():

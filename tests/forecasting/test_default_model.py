@@ -106,7 +106,7 @@ def test_predict_names_forecast_unless_there_are_windows():
 
 def test_a_search_refuses_parameters_that_its_windows_cannot_judge():
     with pytest.raises(ValueError, match="power has no effect"):
-        HessianSearchCV(quick(), {"power": [0, 1]}).fit_series(Y)
+        HessianSearchCV(quick(strategy="recursive"), {"power": [0, 1]}).fit_series(Y)
 
 
 def test_the_exported_module_gives_the_networks_median():

@@ -208,7 +208,8 @@ def test_series_forecast_jointly(driven, horizon, make):
     assert forecast(model, both[:300].iloc[:, ::-1], 4).equals(model.forecast(4))
     assert model.forecast_interval(2).columns[-1] == ("follower", "upper")
     X, y = make_windows(both[:300], model.lags_, horizon=horizon if make is rolled else 1)
-    np.testing.assert_allclose(quick().fit(X, y).predict(X), model.predict(X))
+    same = quick(**{"learning_rate": 0.01, "batch_size": 128} if make is quick else {})
+    np.testing.assert_allclose(same.fit(X, y).predict(X), model.predict(X))
 
 
 @pytest.mark.parametrize("horizon", [1, 6])

@@ -20,7 +20,7 @@ WAYS_IN = {
     "backtest": lambda y: backtest(quick(lags=7), y, 3, n_origins=2, season=7).forecasts.set_index(
         "time"
     )["forecast"],
-    "search": lambda y: HessianSearchCV(quick(), {"lags": [3, 7]}).fit_series(y).forecast(3),
+    "search": lambda y: HessianSearchCV(quick(), {"lags": [6, 7]}).fit_series(y).forecast(3),
     "sktime": lambda y: SktimeMLPForecaster(quick(lags=7)).fit(y).predict([1, 2, 3]),
 }
 
