@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from sklearn.linear_model import LinearRegression
 
 from common import PLAIN, ROOT, publish
-from skhess import MLPForecaster, hessian_traces, make_windows
+from skhess import HessianSearchCV, MLPForecaster, hessian_traces, make_windows
 from skhess.datasets import (
     fetch_market_indices,
     fetch_melbourne_temperatures,
@@ -31,7 +31,7 @@ NETWORK = PLAIN | {
     "learning_rate": 0.01,
 }
 DEEP = {"hidden_layer_sizes": (500,) * 10, "batch_size": None, "max_steps": 10_000}
-DEEP_REPEATS, TABLE_REPEATS = 3, 20
+DEEP_REPEATS, RANKING_REPEATS, TABLE_REPEATS = 3, 5, 20
 #: The paper's (steps, batch size): its figures.
 TABLE_1 = {
     (10_000, 100): {"MSE": 2.80, "hit rate": 0.49, "input": 0.73, "first + last layer": 50.76},
@@ -161,6 +161,47 @@ def rates():
     sine("paper_rates", 0.3, rates)
 
 
+def ranking():
+    """Do small traces go with small test errors? Rank correlations over grids, on the sine."""
+    grid = {
+        "hidden_layer_sizes": [(20,), (50, 50), (100, 100, 100)],
+        "learning_rate": [0.003, 0.01, 0.03],
+        "batch_size": [10, 96],
+        "max_steps": [10, 30, 100, 300, 1000, 3000, 10_000],
+    }
+
+    def correlations(seed):
+        X, y = make_windows(make_noisy_sine(401, noise=0.3, random_state=seed), 5)
+        model = MLPForecaster(random_state=seed, **NETWORK)
+        halves = [np.split(np.arange(len(X)), [96])]
+        search = HessianSearchCV(
+            model, grid, cv=halves, scoring="neg_mean_squared_error", refit=False
+        )
+        results = pd.DataFrame(search.fit(X, y).cv_results_).filter(like="mean_")
+        linear = measure(LinearRegression(), *split(X, y, 96))["train MSE"]
+        fits = results["mean_train_error"] <= linear
+        groups = {
+            "all": results,
+            "fit better than a line": results[fits],
+            "undertrained": results[~fits],
+        }
+        names = ["input_trace", "weight_trace", "expected_error"]
+        return {
+            label: {"count": len(own)}
+            | {
+                name.replace("_", " "): -own[f"mean_{name}"].corr(
+                    own["mean_test_score"], "spearman"
+                )
+                for name in names
+            }
+            for label, own in groups.items()
+        }
+
+    found = Parallel(-1)(delayed(correlations)(seed) for seed in range(RANKING_REPEATS))
+    runs = {label: pd.DataFrame([each[label] for each in found]) for label in found[0]}
+    tabulate("paper_ranking", runs, list(runs["all"]))
+
+
 def table(name, published, rows):
     settings = {key: NETWORK | {"max_steps": key[0], "batch_size": key[1]} for key in published}
     runs = with_baselines(
@@ -186,6 +227,6 @@ def weather():
 
 
 if __name__ == "__main__":
-    for part in (weather, index, noise, steps, batches, rates):
+    for part in (weather, index, ranking, noise, steps, batches, rates):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

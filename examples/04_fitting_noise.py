@@ -3,7 +3,8 @@ What does fitting noise look like?
 ==================================
 
 There is nothing to learn in noise, yet the training error falls towards zero. The traces rise as
-it does, and the expected error gives the game away with no test rows at all.
+it does, and so does the error on new rows. The expected error sees that with no test rows. It is
+a score for ranking and runs far above the test error, so it has its own scale.
 """
 
 import matplotlib.pyplot as plt
@@ -22,7 +23,17 @@ network = MLPForecaster(
     record_curvature=True,
     random_state=0,
 )
-TrainingDisplay.from_estimator(network.fit(X[:100], y[:100]))
+
+
+def test_error(model):
+    return mean_squared_error(y[100:], model.fit(X[:100], y[:100]).predict(X[100:]))
+
+
+steps = [0, 10, 30, 100, 300, 1000, 3000]
+tested = [test_error(network.set_params(max_steps=count)) for count in steps]
+errors = TrainingDisplay.from_estimator(network).ax_[0]
+errors.plot(steps, tested, "o--", label="on test rows")
+errors.legend(frameon=False, fontsize="small", loc="center left")
 plt.show()
 
 # %%
@@ -31,6 +42,5 @@ plt.show()
 
 print(f"test MSE, forecasting zero: {(y[100:] ** 2).mean():.2f}")
 for stopping in (None, "curvature"):
-    network.set_params(early_stopping=stopping).fit(X[:100], y[:100])
-    error = mean_squared_error(y[100:], network.predict(X[100:]))
+    error = test_error(network.set_params(early_stopping=stopping))
     print(f"test MSE, early_stopping={stopping!r}: {error:.2f} at step {network.n_steps_}")

@@ -2,8 +2,8 @@
 How do steps, batch size and learning rate shape curvature?
 ===========================================================
 
-The paper's three controls, on its noisy sine, with a smaller network. Each point is the mean of
-five networks. The dashed line is a linear autoregression.
+The paper's three controls, on its noisy sine, with a smaller network. Each point is the mean over
+three networks, each trained and tested alone. The dashed line is a linear autoregression.
 """
 
 import matplotlib.pyplot as plt
@@ -24,7 +24,7 @@ usual = {
     "linear_skip": False,
     "early_stopping": None,
     "scaling": "standard",
-    "random_state": 0,
+    "n_networks": 1,
 }
 controls = {
     "max_steps": [100, 300, 1000, 3000],
@@ -37,8 +37,8 @@ def test_error(model):
     return mean_squared_error(y[100:], model.fit(X[:100], y[:100]).predict(X[100:]))
 
 
-def measure(**change):
-    model = MLPForecaster(**usual | change)
+def measure(change, seed):
+    model = MLPForecaster(random_state=seed, **usual | change)
     return {
         "test MSE": test_error(model),
         "input trace": model.curvature_.input_trace,
@@ -48,7 +48,8 @@ def measure(**change):
 
 _, axes = plt.subplots(3, 3, figsize=(9, 6), sharex="col", sharey="row", layout="constrained")
 for column, (control, values) in zip(axes.T, controls.items(), strict=True):
-    table = pd.DataFrame([measure(**{control: value}) for value in values], values)
+    runs = {(value, seed): measure({control: value}, seed) for value in values for seed in range(3)}
+    table = pd.DataFrame(runs).T.groupby(level=0).mean()
     for ax, name in zip(column, table, strict=True):
         table[name].plot(ax=ax, marker="o", logx=True, xlabel=control, ylabel=name)
     column[-1].set_xticks(values, values)

@@ -3,7 +3,7 @@ How do I use it in an sktime pipeline?
 ======================================
 
 :class:`~skhess.sktime.SktimeMLPForecaster` is a native forecaster. Given a search as its
-regressor, it selects by curvature inside the pipeline.
+regressor, it tunes itself inside the pipeline.
 """
 
 import matplotlib.pyplot as plt
@@ -19,7 +19,7 @@ from skhess.sktime import SktimeMLPForecaster
 
 y = load_sea_temperatures().to_period().rename("°C")
 horizon = list(range(1, 13))
-search = HessianSearchCV(MLPForecaster(random_state=0), {"lags": [13, 25, 37]})
+search = HessianSearchCV(MLPForecaster(random_state=0), {"input_noise": [0, 0.3]})
 pipeline = LogTransformer() * SktimeMLPForecaster(search)
 
 cv = ExpandingWindowSplitter(horizon, initial_window=400, step_length=17)

@@ -6,13 +6,15 @@ How curved is my own torch model?
 a LayerNorm and a residual block. The baseline is the same module before training.
 """
 
+import copy
+
 import matplotlib.pyplot as plt
 import torch
 from torch import nn
 
-from skhess import hessian_traces, make_windows
+from skhess import hessian_spectrum, hessian_traces, make_windows, measure_curvature
 from skhess.datasets import load_sunspots
-from skhess.plot import TracesDisplay
+from skhess.plot import SpectrumDisplay, TracesDisplay
 
 
 class Network(nn.Module):
@@ -29,6 +31,7 @@ class Network(nn.Module):
 torch.manual_seed(0)
 X, y = make_windows(load_sunspots() / 50 - 1, lags=12)
 network = Network()
+initial = copy.deepcopy(network)
 print("untrained:", hessian_traces(network, X, y))
 
 inputs, targets = torch.tensor(X.to_numpy("float32")), torch.tensor(y.to_numpy("float32"))
@@ -51,3 +54,16 @@ plt.show()
 # shows how close it comes.
 
 hessian_traces(network, X, y, exact=False)
+
+# %%
+# Most eigenvalues lie near zero, and a few stand far out.
+
+SpectrumDisplay(hessian_spectrum(network, X, y)).plot()
+plt.show()
+
+# %%
+# The expected error ranks your own models as it does a forecaster's.
+
+for name, module, start in [("untrained", initial, None), ("trained", network, initial)]:
+    found = measure_curvature(module, X, y, initial=start)
+    print(f"{name}: train MSE {found.train_error:.3f}, expected error {found.expected_error:.3f}")

@@ -23,9 +23,7 @@ from skhess.evaluation.results import report_failures, tabulate
 from skhess.evaluation.series_trials import SeriesTrials, averaged, time_splits
 from skhess.evaluation.trials import Trial, Trials
 from skhess.forecaster import MLPForecaster
-from skhess.forecasting.decomposition import candidate_seasons
 from skhess.forecasting.options import SERIES_PARAMETERS, Options
-from skhess.forecasting.sampling import Reach
 from skhess.forecasting.window_member import Predict, predictor_for
 from skhess.network.settings import fresh_seed
 from skhess.scorer import HessianGeneralizationScorer, hessian_scorer
@@ -245,7 +243,6 @@ class HessianSearchCV(BaseForecaster):
         splits = [None] if self.cv is None else time_splits(history, self.cv)
         search.scorer_ = hessian_scorer if self.scoring is None else get_scorer(self.scoring)
         search.n_splits_ = len(splits)
-        horizon = horizon or Reach.choose(history, candidate_seasons(history), None).horizon
         estimator = clone(self.estimator)
         if (
             estimator.random_state is None

@@ -4,6 +4,8 @@ All use a 100-100 network, and as many steps of training. "default" is the defau
 which does the same job with all its parts.
 """
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from skforecast.model_selection import TimeSeriesFold, backtesting_forecaster
@@ -54,6 +56,11 @@ def row(job, run, models, peers):
     }
 
 
+def varying(steps):
+    """A model keeps its latest paths, so the very same request again would time nothing."""
+    return cycle([steps, steps + 1])
+
+
 def windows():
     for n in (1000, 1_000_000):
         y = series(n)
@@ -78,18 +85,21 @@ def predictions():
 
 def forecasts():
     models = [model.fit_series(Y) for model in both()]
+    long, short = varying(1000), varying(48)
     recursive, reduced = skforecast(), reduction().fit(Y32)
     recursive.fit(Y32, store_in_sample_residuals=True)
     peers = {
         "skforecast": lambda: recursive.predict(1000),
         "sktime": lambda: reduced.predict(np.arange(1, 1001)),
     }
-    yield row("forecast, 1,000 steps", lambda model: model.forecast(1000), models, peers)
+    yield row("forecast, 1,000 steps", lambda model: model.forecast(next(long)), models, peers)
     peers = {
         f"skforecast, {method}": lambda method=method: recursive.predict_interval(48, method=method)
         for method in ("conformal", "bootstrapping")
     }
-    yield row("intervals, 48 steps", lambda model: model.forecast_interval(48), models, peers)
+    yield row(
+        "intervals, 48 steps", lambda model: model.forecast_interval(next(short)), models, peers
+    )
 
 
 def backtests():
@@ -134,7 +144,8 @@ def panels():
         "panel of 10,000: fit", lambda model: model.fit_series(panel, horizon=12), models, peers
     )
     peers = {"neuralforecast": neural.predict, "skforecast": lambda: multi.predict(12)}
-    yield row("panel of 10,000: forecast", lambda model: model.forecast(12), models, peers)
+    ahead = varying(12)
+    yield row("panel of 10,000: forecast", lambda model: model.forecast(next(ahead)), models, peers)
 
 
 def adapter():
@@ -147,7 +158,10 @@ def adapter():
         "sktime: fit", lambda model: model.fit(Y), models, {"make_reduction": lambda: peer.fit(Y32)}
     )
     peers = {"make_reduction": lambda: peer.predict(horizon)}
-    yield row("sktime: predict 24 steps", lambda model: model.predict(horizon), models, peers)
+    horizons = (np.arange(steps) + 1 for steps in varying(24))
+    yield row(
+        "sktime: predict 24 steps", lambda model: model.predict(next(horizons)), models, peers
+    )
 
 
 def main():

@@ -38,6 +38,11 @@ def points(count):
     return fit_and_forecast(series(count), 24)
 
 
+def windows(count):
+    y, model = series(count), MLPForecaster(168, strategy="recursive", random_state=0)
+    return lambda: model.fit_series(y).forecast(24)
+
+
 def steps(count):
     model = MLPForecaster(random_state=0).fit_series(series(5000))
     return lambda: model.forecast_table(count)
@@ -54,6 +59,7 @@ JOBS = {
     "joint columns of 1,000 days": (columns, [5, 50, 500]),
     "series of 60 days": (short_series, [500, 5000, 50_000]),
     "hourly points": (points, [5000, 50_000, 10_000_000]),
+    "hourly points, recursive with 168 lags": (windows, [10_000_000]),
     "steps, forecast alone": (steps, [10_000, 100_000]),
     "points before an update by 24, and a forecast": (update, [5000, 50_000]),
 }

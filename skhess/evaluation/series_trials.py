@@ -20,12 +20,12 @@ from skhess.evaluation.baseline import naive_errors
 from skhess.evaluation.report import quantile_loss
 from skhess.evaluation.trials import Trial
 from skhess.forecasting.combination import Combination
-from skhess.forecasting.decomposition import Decomposition, decompose
+from skhess.forecasting.decomposition import Decomposition, candidate_seasons, decompose
 from skhess.forecasting.direct import SHARED_VALUES
 from skhess.forecasting.model import ForecastModel
 from skhess.forecasting.prediction import Request
 from skhess.forecasting.quantiles import mean_of
-from skhess.forecasting.sampling import draw_origins
+from skhess.forecasting.sampling import Reach, draw_origins
 from skhess.forecasting.step_networks import LEVELS
 from skhess.series.history import History, Origins
 
@@ -53,7 +53,7 @@ class SeriesTrials:
     estimator: Any
     candidates: Sequence[dict[str, Any]]
     history: History
-    horizon: int
+    horizon: int | None
     #: (training positions, test positions), or None to score each fit's own held-out forecasts.
     splits: Sequence[tuple[range, range] | None]
     #: A metric's name, or None for the scaled quantile loss.
@@ -84,6 +84,11 @@ class SeriesTrials:
         first, *others = map(self._build, candidates)
         others = [each for each in others if _transform_key(each) == _transform_key(first)]
         return [fit_histories(each, [self.history], self.horizon)[0] for each in [first, *others]]
+
+    @property
+    def _steps_scored(self) -> int:
+        history = self.history
+        return self.horizon or Reach.choose(history, candidate_seasons(history), None).horizon
 
     def _build(self, candidate: int) -> Any:
         return clone(self.estimator).set_params(**clone(self.candidates[candidate], safe=False))
@@ -121,7 +126,7 @@ class SeriesTrials:
             parts.residuals.sample(SHARED_VALUES),
         )
         origins = draw_origins(history, history.firsts.min(), np.random.default_rng(0), _ORIGINS)
-        steps = 1 + evenly_spaced(self.horizon, 8)
+        steps = 1 + evenly_spaced(self._steps_scored, 8)
         bounds = fit.model.bounds
         quantiles = fit.held_out_forecasts(residuals, origins, steps)
         quantiles = quantiles.clip(bounds.at(history, origins)[0], bounds.high)
@@ -139,10 +144,12 @@ class SeriesTrials:
         rows = history.origins(np.arange(len(history.values)))
         origins = rows.take(np.flatnonzero(history.positions(rows) >= test.start))
         origins = origins.take(
-            evenly_spaced(len(origins.rows), max(_VALUES_TESTED // self.horizon, 10))
+            evenly_spaced(len(origins.rows), max(_VALUES_TESTED // self._steps_scored, 10))
         )
-        values = model.point_and_quantiles(Request(history, origins, self.horizon), _DECILES)
-        return fitted, _beside_actuals(values, history, origins, np.arange(1, self.horizon + 1))
+        values = model.point_and_quantiles(Request(history, origins, self._steps_scored), _DECILES)
+        return fitted, _beside_actuals(
+            values, history, origins, np.arange(1, self._steps_scored + 1)
+        )
 
     def _score(self, done: list[tuple[Trial, Forecasts]]) -> None:
         """Score a split's candidates on the values that all of them forecast."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import t as student_t
 
+from skhess._utils.sampling import evenly_spaced
 from skhess.forecasting.attributes import Attributes
 from skhess.forecasting.box_cox import BoxCox
 from skhess.forecasting.combination import interpolation
@@ -37,6 +38,7 @@ _PRIOR_VALUES = 20
 #: Rows overlap, so a short series' held-out loss would go on falling as its values are memorised.
 _MOST_EPOCHS = 8
 _LARGEST_ERROR = 1000
+_ROWS_FOR_CURVATURE = 4096
 #: Runs are short, so checkpoints as on windows would cost as much as the training.
 _CHECK_EVERY, _ROWS_SCORED = 25, 3000
 
@@ -104,7 +106,9 @@ def step_table(
     """Return the named columns and the targets of a fixed sample of a transformed history."""
     reach = Reach.choose(history, inputs.seasons, horizon)
     sample = draw_sample(inputs, history, reach, np.random.default_rng(0))
-    return inputs.columns(sample.rows), ratio(sample.errors, inputs.unit(sample.rows))
+    kept = evenly_spaced(len(sample.errors), _ROWS_FOR_CURVATURE)
+    rows = sample.rows.take(kept)
+    return inputs.columns(rows), ratio(sample.errors[kept], inputs.unit(rows))
 
 
 def fit_step_networks(

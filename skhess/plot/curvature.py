@@ -19,6 +19,8 @@ from skhess.series.spec import WindowSpec
 class TrainingDisplay(Display):
     """The errors, the input trace and the weight trace along training, on three axes.
 
+    The expected error has a scale of its own, since it ranks steps and is no test error.
+
     Parameters
     ----------
     history : DataFrame
@@ -52,7 +54,11 @@ class TrainingDisplay(Display):
         errors, inputs, weights = axes = self._axes(ax, 3)
         history, layers = self.history, self.history.filter(regex=r"^layer\d+_trace")
         errors.plot(history["train_error"], color=INK, label="on training rows")
-        errors.plot(history["expected_error"], color=ORANGE, label="expected on new rows")
+        # It ranks steps well but runs high, so it must not share a scale with real errors.
+        ranking = errors.twinx()
+        ranking.plot(history["expected_error"], color=ORANGE)
+        ranking.set_ylabel("expected error, for ranking", color=ORANGE)
+        ranking.tick_params(axis="y", colors=ORANGE)
         inputs.plot(history["input_trace"], color=BLUE)
         weights.plot(history["weight_trace"], color=BLUE, label="all layers")
         for name, column, style in [("first", 0, "--"), ("last", -1, ":")]:

@@ -60,17 +60,36 @@ def require_times(index: pd.Index, what: str) -> None:
             "Set the dates as the index or, if the rows are oldest first, use "
             "reset_index(drop=True)."
         )
-    if not 1800_01 <= index.min() <= index.max() <= 2200_12_31:
-        return
-    values = index.to_numpy()
-    periods = _are_years(values // 100) and _are_within(values % 100, 53)
-    days = _are_years(values // 10_000) and _are_within(values // 100 % 100, 12)
-    if periods or (days and _are_within(values % 100, 31)):
+    if (pattern := _date_format(index.to_numpy())) is not None:
         raise ValueError(
-            f"The index of {what} has no regular step: {values[0]} looks like a year with its "
+            f"The index of {what} has no regular step: {index[0]} looks like a year with its "
             "month, week or day. Build dates, as in pd.to_datetime(index.astype(str), "
-            'format="%Y%m"), or pass the values alone.'
+            f'format="{pattern}"), or pass the values alone.'
         )
+
+
+def require_no_column_of_dates(frame: pd.DataFrame, what: str) -> None:
+    """Refuse to forecast, beside other columns, the integers that a file's dates were read as."""
+    if frame.shape[1] == 1 or not isinstance(frame.index, pd.RangeIndex):
+        return
+    for name, column in frame.select_dtypes("integer").dropna().items():
+        values = column.to_numpy(np.int64)
+        if len(values) < 2 or not (np.diff(values) > 0).all():
+            continue
+        if _date_format(values) or (_are_years(values) and np.ptp(values) == len(values) - 1):
+            raise ValueError(
+                f"Column {name!r} of {what} looks like dates, such as {values[0]}. Build dates "
+                "from it and make them the index, or name the table's target= and time=."
+            )
+
+
+def _date_format(values: np.ndarray) -> str | None:
+    if not 1800_01 <= values.min() <= values.max() <= 2200_12_31:
+        return None
+    if _are_years(values // 100) and _are_within(values % 100, 53):
+        return "%Y%m"
+    has_months = _are_years(values // 10_000) and _are_within(values // 100 % 100, 12)
+    return "%Y%m%d" if has_months and _are_within(values % 100, 31) else None
 
 
 def require_time_last(index: pd.MultiIndex, what: str) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from skhess._utils.warning import warn
 from skhess.series.calendar import OFF_CALENDAR, describe
 from skhess.series.columns import Encoding, as_frame, numbers, require_no_code_for_missing
+from skhess.series.dates import require_no_column_of_dates
 from skhess.series.gaps import fill_gaps
 from skhess.series.history import History, Schema, ranges
 from skhess.series.indexing import Places, discover, locate, with_new_ids
@@ -21,6 +22,7 @@ def read_history(
 ) -> History:
     """Check series and their regressors, and put them on their calendar."""
     frame = as_frame(y, "y")
+    require_no_column_of_dates(frame, "y")
     calendar, ids, places = discover(frame.index, "y")
     targets = [y.name] if isinstance(y, pd.Series) else list(frame.columns)
     encodings = [past_encoding or _learn(past_exog, "past_exog"), _learn(exog, "exog")]

@@ -206,3 +206,10 @@ def test_a_blank_end_does_not_shift_the_dates():
     y.iloc[-2:] = np.nan
     with pytest.warns(UserWarning, match="2 of 60"):
         assert forecast(FITTED, y, 1).equals(forecast(FITTED, y.ffill(), 1))
+
+
+@pytest.mark.parametrize("pattern", ["%Y", "%Y%m", "%Y%m%d"])
+def test_dates_read_as_a_column_of_integers_are_not_forecast(pattern):
+    dates = pd.date_range("1950", periods=60, freq="YS").strftime(pattern).astype(int)
+    with pytest.raises(ValueError, match="'when' of y looks like dates"):
+        quick().fit_series(pd.DataFrame({"when": dates, "value": CLEAN.to_numpy()}))
