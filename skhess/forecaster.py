@@ -55,8 +55,8 @@ class MLPForecaster(BaseForecaster):
         A country code for the ``holidays`` package, such as "US" or "CA-QC"; dates; or a mapping
         from dates to names. ``fit_series`` learns their effects, and those of the days around.
     hidden_layer_sizes : tuple of int or "auto", default="auto"
-        The width of each hidden layer. "auto" is (100, 100) on windows and (128,) for the step
-        networks.
+        The width of each hidden layer. "auto" is (100, 100) on windows. For the step networks,
+        this and the other "auto" values follow the size of the data: see :doc:`/guide/model`.
     activation : {"relu", "tanh", "logistic", "gelu", "softplus", "identity"}, default="relu"
         The hidden layers' function.
     fit_intercept : bool, default=True
@@ -66,13 +66,11 @@ class MLPForecaster(BaseForecaster):
     momentum : float, default=0
         Heavy-ball momentum for the two SGD solvers.
     learning_rate : float or "auto", default="auto"
-        The constant step size. "auto" is 0.001 on windows and 0.003 for the step networks.
+        The constant step size. "auto" is 0.001 on windows.
     batch_size : int, None or "auto", default="auto"
-        The rows behind each step; None for all of them. "auto" is 32 on windows and 128 for the
-        step networks.
+        The rows behind each step; None for all of them. "auto" is 32 on windows.
     max_steps : int or "auto", default="auto"
-        The most updates to make. "auto" is 3,000 on windows. For the step networks it grows with
-        the data, from a few hundred.
+        The most updates to make. "auto" is 3,000 on windows.
     loss : {"squared_error", "absolute_error"}, default="squared_error"
         Whether forecasts are means or medians, and what networks on windows minimise. The step
         networks minimise a quantile loss. Traces are always those of the squared error.

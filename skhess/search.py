@@ -19,9 +19,10 @@ from skhess.estimator.base import BaseForecaster
 from skhess.estimator.series_fitting import SeriesFit, options_of
 from skhess.estimator.tabular import require_targets, row_times, target_horizon
 from skhess.estimator.unwrapping import final_estimator
+from skhess.evaluation.held_out import time_splits
 from skhess.evaluation.results import report_failures, tabulate
-from skhess.evaluation.series_trials import SeriesTrials, averaged, time_splits
-from skhess.evaluation.trials import Trial, Trials
+from skhess.evaluation.series_trials import SeriesTrials
+from skhess.evaluation.trials import Trial, Trials, build_candidate
 from skhess.forecaster import MLPForecaster
 from skhess.forecasting.options import SERIES_PARAMETERS, Options
 from skhess.forecasting.window_member import Predict, predictor_for
@@ -228,9 +229,8 @@ class HessianSearchCV(BaseForecaster):
         trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
         best, start = self._rank(candidates, trials, metric), perf_counter()
         if self.refit:
-            self._keep(
-                [trials[k].fitted for k in best] if self.cv is None else plan.refit(best), start
-            )
+            kept = [trials[k].fitted for k in best] if self.cv is None else plan.refit(best)
+            self._keep(kept, start)
 
     def _search_history(self, history: History, horizon: int | None) -> SeriesFit:
         """Return a fitted copy, and the model of its best candidates."""
@@ -240,23 +240,19 @@ class HessianSearchCV(BaseForecaster):
         strategies = [each.get("strategy", self.estimator.strategy) for each in candidates]
         if self.cv is None and "recursive" in strategies:
             raise ValueError('To compare strategy="recursive", pass cv=TimeSeriesSplit().')
-        splits = [None] if self.cv is None else time_splits(history, self.cv)
+        splits: list[Any] = [None] if self.cv is None else time_splits(history, self.cv)
         search.scorer_ = hessian_scorer if self.scoring is None else get_scorer(self.scoring)
         search.n_splits_ = len(splits)
         estimator = clone(self.estimator)
-        if (
-            estimator.random_state is None
-        ):  # so that the fit that is kept is the one that was scored
+        if estimator.random_state is None:  # the fit that is kept must be the one that was scored
             estimator.set_params(random_state=fresh_seed())
         plan = SeriesTrials(estimator, candidates, history, horizon, splits, self.scoring)
         trials = plan.run_all(self.n_jobs, verbose=bool(self.verbose))
         best, start = search._rank(candidates, trials, "score"), perf_counter()
         fits = plan.refit(best)
-        search._keep(
-            [fitted._unfitted()._take_fit(fitted, _forecast_model=model) for fitted, model in fits],
-            start,
-        )
-        return SeriesFit(search, averaged([fit.model for fit in fits]))
+        kept = [each._unfitted()._take_fit(each, _forecast_model=model) for each, model in fits]
+        search._keep(kept, start)
+        return SeriesFit(search, fits[0].model.averaged_with([fit.model for fit in fits[1:]]))
 
     def _checked_candidates(self) -> list[dict[str, Any]]:
         integer("n_best", self.n_best)
@@ -340,8 +336,7 @@ class HessianSearchCV(BaseForecaster):
         return check_scoring(self.estimator, scoring)
 
     def _records_curvature(self) -> bool:
-        first = _candidates(self.param_grid)[0]
-        candidate = clone(self.estimator).set_params(**clone(first, safe=False))
+        candidate = build_candidate(self.estimator, _candidates(self.param_grid)[0])
         return isinstance(final_estimator(candidate), MLPForecaster)
 
     def _splits(self, X: Any, y: Any, groups: Any) -> list[Any]:

@@ -33,6 +33,10 @@ _MOST_WEIGHTS_IN_A_TASK = 2**26
 Rows = Callable[[int, int], tuple[Any, Any]]
 
 
+def build_candidate(estimator: Any, params: dict[str, Any]) -> Any:
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
 @dataclass(eq=False)
 class Trial:
     """One candidate on one split."""
@@ -126,7 +130,7 @@ class Trials:
                 self._fit_alone(trial, rows)
 
     def _build(self, candidate: int) -> Any:
-        return clone(self.estimator).set_params(**clone(self.candidates[candidate], safe=False))
+        return build_candidate(self.estimator, self.candidates[candidate])
 
     def _rough_weights(self, params: dict[str, Any]) -> int:
         try:

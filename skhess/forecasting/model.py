@@ -81,6 +81,14 @@ class ForecastModel:
         model = self if sources[-1] >= 0 else self.for_series(SeriesChange.of(history, sources))
         return model.moved_to(history)
 
+    def averaged_with(self, others: list[Self]) -> Self:
+        """Add the members of models that have the same transforms."""
+        members, steps = dict(self.members), self.combination.steps
+        for number, other in enumerate(others, 2):
+            members |= {f"{name} {number}": member for name, member in other.members.items()}
+        weights = [each.combination.at(steps) / (1 + len(others)) for each in [self, *others]]
+        return replace(self, members=members, combination=Combination(steps, np.vstack(weights)))
+
     def for_series(self, change: SeriesChange) -> Self:
         """Return the model for other series. Shared parameters stay as they are."""
         transforms, bounds = [], self.bounds.update(change)
