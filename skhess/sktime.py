@@ -102,6 +102,8 @@ class SktimeMLPForecaster(BaseForecaster):
     def _update(
         self, y: pd.DataFrame, X: pd.DataFrame | None = None, update_params: bool = True
     ) -> None:
+        remembers = self.get_config()["remember_data"]
+        X = getattr(self, "_X", None) if remembers else X
         try:
             history = extend_history(self._history, y, self._if_used(X), None, revise=True)
         except ValueError:
@@ -114,7 +116,7 @@ class SktimeMLPForecaster(BaseForecaster):
         np.maximum.at(ends, given.numbers, given.positions + 1)
         known = history.between(history.firsts, ends)
         self._history, self._last_cutoff = history, self.cutoff
-        if update_params and self.get_config()["remember_data"]:
+        if update_params and remembers:
             self._fit_to(known)
             return
         self._forecast_model = self._forecast_model.extended_to(known)

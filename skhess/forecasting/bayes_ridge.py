@@ -82,6 +82,11 @@ class Prior:
         ones = np.ones(groups.max() + 1)
         return cls(groups, np.zeros(len(groups)), ones, ones)
 
+    @classmethod
+    def fit(cls, blocks: list[Moments], groups: np.ndarray) -> Self:
+        """Learn twice, since the inflation and the variances depend on each other."""
+        return cls.vague(groups).learn(blocks).learn(blocks)
+
     def learn(self, blocks: list[Moments]) -> Self:
         """Improve on this prior, from the moments of blocks of time."""
         moments, prior = Moments.total(blocks), self

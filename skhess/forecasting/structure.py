@@ -86,9 +86,9 @@ class Structure:
             *[empty] * 4,
         )
         timeline, n_lines = structure.timeline(history), len(history.lengths) * history.n_targets
-        n_sampled = int(
-            np.clip(n_lines * _CELLS_FOR_PRIOR // history.targets.size, 1, _LINES_FOR_PRIOR)
-        )
+        n_sampled = max(n_lines * _CELLS_FOR_PRIOR // history.targets.size, 1)
+        if not history.schema.static:  # each category would need lines of its own
+            n_sampled = min(n_sampled, _LINES_FOR_PRIOR)
         sample = list(grids(history, _DESIGN_CELLS, n_sampled))
         problems = [structure._regression(grid, timeline) for grid in sample]
         structure = structure._with_prior(sample, problems, timeline)
@@ -220,7 +220,7 @@ class Structure:
         ]
         noise = Noise.fit(residuals, self.noise.half_life)
         blocks = blocks_under(noise)
-        prior, moments = Prior.vague(groups).learn(blocks).learn(blocks), Moments.total(blocks)
+        prior, moments = Prior.fit(blocks, groups), Moments.total(blocks)
 
         effects = np.array([*design.effects, ""])[groups]
         explained = prior.explained(moments, [effects == name for name in timeline.phases])
@@ -231,7 +231,7 @@ class Structure:
         ]
         noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
         blocks = blocks_under(noise)
-        prior, moments = Prior.vague(groups).learn(blocks).learn(blocks), Moments.total(blocks)
+        prior, moments = Prior.fit(blocks, groups), Moments.total(blocks)
         structure = replace(self, noise=noise, prior=prior, evident_seasons=evident)
         if not (static := sample[0].history.schema.static):
             return structure

@@ -1,8 +1,7 @@
 """A fitted model as plain arrays, and its predictions, which need no particular device."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -55,7 +54,7 @@ class Predictor:
         outputs = 0 if self.skip is None else inputs @ self.skip[:-1] + self.skip[-1]
         if self._has_nonzero_output:
             tensor = torch.from_numpy(inputs.astype(precision, copy=False))
-            each = evaluate(self._weights(precision), self.activation, tensor).numpy()
+            each = evaluate(self._weights[precision], self.activation, tensor).numpy()
             outputs = outputs + np.add.reduce(each, dtype=np.float64) / len(each)
         return shift + scale * outputs
 
@@ -68,11 +67,11 @@ class Predictor:
         return self.skip is None or bool(self.layers[-1].any())
 
     @cached_property
-    def _weights(self) -> Callable[[type], list[tuple[Tensor, Tensor]]]:
-        layers = self.layers
-        return cache(
-            lambda dtype: split_biases([torch.from_numpy(a.astype(dtype)) for a in layers])
-        )
+    def _weights(self) -> dict[type, list[tuple[Tensor, Tensor]]]:
+        return {
+            dtype: split_biases([torch.from_numpy(np.require(a, dtype, "W")) for a in self.layers])
+            for dtype in (np.float32, np.float64)
+        }
 
     def network(self, number: int, skip: np.ndarray | None) -> "Predictor":
         """Return one of the networks alone, on another linear skip."""

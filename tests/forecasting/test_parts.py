@@ -72,12 +72,7 @@ def test_the_ridge_equals_scikit_learns_bayesian_ridge():
     X = rng.normal(size=(300, 60))
     y = X @ rng.normal(0, 0.15, 60) + rng.normal(size=300)
     blocks = block_moments(X, y)
-    found = (
-        Prior.vague(np.zeros(60, dtype=int))
-        .learn(blocks)
-        .learn(blocks)
-        .coefficients(Moments.total(blocks))[0]
-    )
+    found = Prior.fit(blocks, np.zeros(60, dtype=int)).coefficients(Moments.total(blocks))[0]
     expected = BayesianRidge(fit_intercept=False).fit(X, y).coef_
     np.testing.assert_allclose(found, expected, atol=0.01)
     assert np.abs(np.linalg.lstsq(X, y)[0] - expected).max() > 0.05
@@ -88,9 +83,7 @@ def test_an_effect_on_which_blocks_of_time_disagree_is_switched_off():
     X = rng.normal(size=(1000, 2))
     y = 0.5 * X[:, 0] + np.repeat([2, -1.5, 1, -1, 1], 200) * X[:, 1] + rng.normal(size=1000)
     blocks = block_moments(X, y)
-    steady, fickle = (
-        Prior.vague(np.arange(2)).learn(blocks).learn(blocks).coefficients(Moments.total(blocks))[0]
-    )
+    steady, fickle = Prior.fit(blocks, np.arange(2)).coefficients(Moments.total(blocks))[0]
     assert steady == pytest.approx(0.5, abs=0.1)
     assert abs(fickle) < 0.05 and np.linalg.lstsq(X, y)[0][1] > 0.25
 

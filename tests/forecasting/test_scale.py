@@ -18,7 +18,9 @@ def test_workers_share_a_panel_and_change_nothing(backend):
     y = pd.DataFrame(RNG.poisson(20, (40, 1000)), DAYS[:40]).unstack()
     serial = quick(max_steps=5).fit_series(y).forecast_table(40)
     with joblib.parallel_config(backend):
-        shared = quick(max_steps=5, n_jobs=2).fit_series(y).forecast_table(40)
+        model = quick(max_steps=5, n_jobs=2).fit_series(y)
+        model.forecast(1, series=0)  # what this caches must still travel to the workers
+        shared = model.forecast_table(40)
     pd.testing.assert_frame_equal(shared, serial, rtol=1e-6)
 
 
