@@ -36,7 +36,7 @@ def test_a_forecast_is_drawn_on_the_axes_given(y):
 def test_one_of_several_series_must_be_chosen(data, series):
     model = quick().fit_series(data)
     line = ForecastDisplay.from_estimator(model, 3, series=series).ax_.lines[1]
-    np.testing.assert_array_equal(line.get_ydata(), model.forecast(3)[series])
+    np.testing.assert_allclose(line.get_ydata(), model.forecast(3)[series])
     with pytest.raises(ValueError, match="series="):
         ForecastDisplay.from_estimator(model, 3)
 

@@ -179,7 +179,8 @@ def test_it_works_with_metadata_routing():
     nested, outer = clone(search).set_params(cv=GroupKFold(2)), GroupKFold(2)
     expected = cross_val_score(make_pipeline(search), X, y, cv=2, error_score="raise")
     with config_context(enable_metadata_routing=True):
-        np.testing.assert_array_equal(cross_val_score(make_pipeline(search), X, y, cv=2), expected)
+        found = cross_val_score(make_pipeline(search), X, y, cv=2, params={})
+        np.testing.assert_array_equal(found, expected)
         assert np.isfinite(cross_val_score(nested, X, y, cv=outer, params={"groups": groups})).all()
 
 

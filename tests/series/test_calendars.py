@@ -181,6 +181,10 @@ def test_polars_frames_go_by_their_names_and_their_dates():
         np.testing.assert_allclose(found, expected)
 
 
+@pytest.mark.skipif(
+    not hasattr(StandardScaler().fit(pl.DataFrame({"a": [0.0, 1.0]})), "feature_names_in_"),
+    reason="this scikit-learn cannot read the names of this polars",
+)
 def test_a_polars_table_of_windows_keeps_its_names():
     X, y = make_windows(DAILY, 9, exog=values_on(DAYS[:90]).rename("x") ** 2)
     expected, model = quick(lags=4).fit(X, y), quick(lags=4)
