@@ -7,6 +7,7 @@ publishes nothing. Otherwise the report is on the rest.
 
 import sys
 from dataclasses import asdict
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -165,6 +166,26 @@ def summarise(table, names, sign=""):
     return pd.Series(texts, table.columns)
 
 
+def chaotic():
+    """Nearly noise-free series, on which a linear fit's error is far above the noise."""
+    maps = {
+        "logistic": lambda last, _: 3.9 * last * (1 - last),
+        "Hénon": lambda last, before: 1 - 1.4 * last**2 + 0.3 * before,
+    }
+    jobs = {}
+    for (name, step), noise in product(maps.items(), [0.01, 0.05]):
+        values = [0.1, 0.3]
+        while len(values) < LAGS + SIZES[1] + TEST_ROWS:
+            values.append(step(values[-1], values[-2]))
+        X, y = make_windows(np.random.default_rng(0).normal(values, noise * np.std(values)), LAGS)
+        jobs[f"{name}, {noise:.0%} noise"] = delayed(task)(
+            "alike, ReLU", 0, X, y.to_numpy(), SIZES[1]
+        )
+    shown = [WHOLE, "s² from a linear fit alone", REFERENCE]
+    table = pd.DataFrame([rules | changes for rules, changes in Parallel(-1)(jobs.values())], jobs)
+    publish("selection_chaotic", (100 * np.expm1(table[shown])).reset_index(names="series"))
+
+
 def main(develop):
     chosen = list(tasks(series_names()[1 - develop :: 2]))
     names, reports = [name for name, *_ in chosen], {"": {}, "_paired": {}, "_ablation": {}}
@@ -181,8 +202,10 @@ def main(develop):
         print(
             family, len(chosen), "tasks", *(each[family] for each in reports.values()), flush=True
         )
-    for suffix, columns in {} if develop else reports.items():
-        publish(f"selection{suffix}", pd.DataFrame(columns).reset_index(names="rule"))
+    if not develop:
+        for suffix, columns in reports.items():
+            publish(f"selection{suffix}", pd.DataFrame(columns).reset_index(names="rule"))
+        chaotic()
 
 
 if __name__ == "__main__":
