@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
 from skhess._utils.sampling import chunks
+from skhess.network.hardware import fast_arithmetic
 
 #: Maps (outputs, targets) to their loss.
 LossFunction = Callable[[Any, Any], Tensor]
@@ -58,7 +59,10 @@ class Objective:
         if like is None:
             raise ValueError("The module has no parameters, so it has no weight Hessian.")
         pairs = map(_inputs_and_targets, X) if isinstance(X, DataLoader) else [(X, y)]
-        batches = [_checked_batch(module, inputs, targets, like, loss) for inputs, targets in pairs]
+        batches = []
+        for inputs, targets in pairs:
+            with fast_arithmetic():  # or torch's threads would still be spinning afterwards
+                batches.append(_checked_batch(module, inputs, targets, like, loss))
         if not batches:
             raise ValueError("The loader gave no batches.")
         return cls(module, _weighted(batches, loss), loss)

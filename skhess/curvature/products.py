@@ -17,6 +17,7 @@ from skhess._utils.sampling import chunks
 from skhess.curvature.objective import Batch, Objective
 from skhess.curvature.perceptron_products import PerceptronProduct
 from skhess.curvature.sequential import objective_perceptron
+from skhess.network.hardware import fast_arithmetic
 
 #: A trace is exact, unasked, while (products x parameters x rows) stays under this.
 _AFFORDABLE = 2e9
@@ -65,7 +66,8 @@ class Hessian:
     def times(self, vectors: np.ndarray) -> np.ndarray:
         """Multiply (vectors, size), keeping what can serve again."""
         with torch.inference_mode(False), torch.enable_grad():
-            tensor, total = self._like.new_tensor(vectors), np.zeros(vectors.shape)
+            with fast_arithmetic():  # or torch's threads would still be spinning afterwards
+                tensor, total = self._like.new_tensor(vectors), np.zeros(vectors.shape)
             for product in self._products():
                 for part in chunks(len(vectors), self._at_once):
                     total[part] += product(tensor[part]).cpu().numpy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.signal import lfilter
+import scipy
 
 from skhess._utils.arguments import integer
 
@@ -78,10 +78,12 @@ def make_electricity(n_days: int = 240, *, random_state: int | None = None) -> p
     time = pd.date_range("2026-01-01", periods=n_hours, freq="h", tz="Europe/Madrid")
     hour, working = time.hour.to_numpy(), time.day_of_week < 5
     climate = 16 - 10 * np.cos(2 * np.pi * (time.day_of_year.to_numpy() - 18) / 365.25)
-    weather = lfilter([0.1], [1, -0.9], lfilter([1], [1, -0.98], rng.normal(0, 0.7, n_hours)))
+    weather = scipy.signal.lfilter(
+        [0.1], [1, -0.9], scipy.signal.lfilter([1], [1, -0.98], rng.normal(0, 0.7, n_hours))
+    )
     temperature = climate + weather - 5 * np.cos(2 * np.pi * (hour - 4) / 24)
     daytime = np.exp(-(((hour - 13) / 5.5) ** 4))
     habit = 300 + (60 + 70 * working) * daytime + 70 * np.exp(-(((hour - 20.5) / 2) ** 2))
     comfort = 5 * np.maximum(13 - temperature, 0) + 11 * np.maximum(temperature - 23, 0)
-    load = habit + comfort + lfilter([1], [1, -0.9], rng.normal(0, 2.5, n_hours))
+    load = habit + comfort + scipy.signal.lfilter([1], [1, -0.9], rng.normal(0, 2.5, n_hours))
     return pd.DataFrame({"time": time, "temperature": temperature.round(1), "load": load.round(1)})

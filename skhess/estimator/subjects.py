@@ -80,7 +80,8 @@ def _of_series(
 
 
 def _of_rows(inner: Inner, loss: LossFunction | None) -> Subject:
-    model, X, y, names = inner.model, inner.X, inner.y, column_names(inner.X)
+    model, X, y = inner.model, inner.X, inner.y
+    names = None if torch.is_tensor(X) else column_names(X)
     if isinstance(model, MLPForecaster):
         _require_own_loss(loss)
         predictor, values = model._window_predictor(), check_rows(model, X)
