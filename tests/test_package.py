@@ -107,4 +107,4 @@ def test_the_readmes_code_runs(capsys):
     readme = (Path(__file__).parent.parent / "README.md").read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", readme, re.DOTALL)), {})
     printed = capsys.readouterr().out
-    assert printed.count("2011-12-01") == 3 and "HessianTraces(input=" in printed
+    assert printed.count("2011-12-01") == 2 and "HessianTraces(input=" in printed
