@@ -33,7 +33,7 @@ steps = [0, 10, 30, 100, 300, 1000, 3000]
 tested = [test_error(network.set_params(max_steps=count)) for count in steps]
 errors = TrainingDisplay.from_estimator(network).ax_[0]
 errors.plot(steps, tested, "o--", label="on test rows")
-errors.legend(frameon=False, fontsize="small", loc="center left")
+errors.legend(frameon=False, fontsize="small", loc="upper left")
 plt.show()
 
 # %%

@@ -114,10 +114,8 @@ def _fit_window_member(
     elif history.is_panel:
         block = min(horizon or 1, _LONGEST_BLOCK, max(int(np.median(history.lengths)) // 2, 1))
     seasons = _window_seasons(history, options_of(regressor))
-    [fit] = _fit_members(
-        regressor, [_windows_for(regressor, history, seasons, block, most_lags)], True
-    )
-    return fit
+    windows = _windows_for(regressor, history, seasons, block, most_lags)
+    return _fit_members(regressor, [windows], intervals=True)[0]
 
 
 def _window_seasons(history: History, options: Options) -> list[float]:

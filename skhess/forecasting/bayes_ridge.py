@@ -14,7 +14,9 @@ import numpy as np
 from skhess.series.filters import ratio
 
 _VARIANCES = (1e-9, 1e8)
-_ITERATIONS, _LONGEST_STEP = 3, 3
+_ITERATIONS = 3
+#: In multiples of the plain update's step in the log of a variance.
+_LONGEST_STEP = 3
 #: A series' own variances count the shared ones as this many coefficients' worth of evidence.
 _WEIGHT_OF_SHARED = 2
 

@@ -127,7 +127,7 @@ class ForecastModel:
         return reader(self._predict(request._replace(origins=request.origins.take(part))))
 
     def predict(self, request: Request) -> Prediction:
-        """A forecast, its intervals and its explanation are asked for in turn, and share paths."""
+        """Keep the latest paths, since a forecast and its intervals are asked for in turn."""
         if not self.transforms:  # a rolled regressor may be the user's, and have changed
             return self._predict(request)
         for earlier, prediction in self._latest[:]:
@@ -152,10 +152,8 @@ class ForecastModel:
         each = [member.paths(history, origins, steps) for member in self.members.values()]
         if len(each) == 1:
             _require_finite(each[0])
-        paths, transformed = (
-            self.combination.combine(each, steps),
-            Request(history, origins, n_steps),
-        )
+        paths = self.combination.combine(each, steps)
+        transformed = Request(history, origins, n_steps)
         return Prediction(transformed, paths, self.transforms, self.distribution, *bounds)
 
     def request(self, steps: int, exog: Any, series: Any = None) -> Request:

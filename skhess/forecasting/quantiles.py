@@ -17,6 +17,7 @@ from skhess.forecasting.step_networks import LEVELS
 from skhess.series.filters import ratio
 from skhess.series.history import History, Origins
 
+#: A step past the horizon calibrates the quantiles only if the series spans it this many times.
 _FEWEST_SPANS = 50
 _MIDDLE = len(LEVELS) // 2
 #: Each quantile stands for the levels that are nearest to its own.

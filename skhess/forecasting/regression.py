@@ -163,10 +163,8 @@ class Regression:
             self._table[lines, part] = columns.swapaxes(0, 1)
         own = np.empty((len(lines), self._table.shape[1] - n_shared, slots.shape[1]))
         own[:, :-2] = design.regressors[lines[:, None], :, slots].mT
-        own[:, -2], own[:, -1] = (
-            slots / self._half_life,
-            or_zero(self.values)[lines[:, None], slots],
-        )
+        own[:, -2] = slots / self._half_life
+        own[:, -1] = or_zero(self.values)[lines[:, None], slots]
         _remove_level(own, self._half_life)
         self._table[lines, n_shared:] = own
         self._moments: dict[float, list[Moments]] = {}

@@ -28,7 +28,7 @@ from skhess.series.history import History, Origins
 from skhess.series.spec import WindowSpec
 from skhess.series.splits import cross_fit
 
-#: Past this many, more values of one series give the networks little more to learn.
+#: The networks grow with the values of a panel, of which each series counts for at most so many.
 _VALUES_OF_A_SERIES, _VALUES_OF_A_SMALL_FIT = 1000, 10_000
 #: The share of rows that are turned upside down. What is learned of a rise then holds for a fall,
 #: and a drift that the past happened to have is trusted less. Many series are better evidence.
