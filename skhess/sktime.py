@@ -112,8 +112,7 @@ class SktimeMLPForecaster(BaseForecaster):
         # As in sktime, each series' origin goes to the end of what is given, also backwards.
         given, tail = locate(y.index, history.schema, "y"), self._forecast_model.tail
         ends = np.append(tail.ends, history.ends[len(tail.ends) :])
-        ends[given.numbers] = OFF_CALENDAR
-        np.maximum.at(ends, given.numbers, given.positions + 1)
+        ends[given.numbers] = given.ends(len(ends))[given.numbers]
         known = history.between(history.firsts, ends)
         self._history, self._last_cutoff = history, self.cutoff
         if update_params and remembers:

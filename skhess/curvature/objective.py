@@ -38,9 +38,9 @@ class Batch(NamedTuple):
     #: The factor for its loss in the whole objective.
     weight: float = 1.0
 
-    def take(self, rows: slice) -> "Batch":
+    def take(self, rows: slice | np.ndarray) -> "Batch":
         inputs = {key: value[rows] for key, value in self.inputs.items()}
-        return Batch(inputs, self.targets[rows], len(self.targets[rows]) / len(self.targets))
+        return Batch(inputs, self.targets[rows])
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ def _weighted(batches: list[Batch], loss: LossFunction | None) -> list[Batch]:
     if getattr(loss, "reduction", None) == "sum":
         return [batch._replace(weight=1.0) for batch in batches]
     counts = [_count(batch.targets, loss) for batch in batches]
-    pairs = zip(batches, counts, strict=True)
-    return [batch._replace(weight=count / sum(counts)) for batch, count in pairs if count]
+    total, pairs = sum(counts), zip(batches, counts, strict=True)
+    return [batch._replace(weight=count / total) for batch, count in pairs if count]
 
 
 def _count(targets: Tensor, loss: LossFunction | None) -> float:

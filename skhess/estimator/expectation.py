@@ -57,7 +57,7 @@ def measure_curvature(
         module, batch = found.module, _one_batch(found)
         whole = Objective(module, [batch], None)
         rows = evenly_spaced(len(batch.targets), _TRACE_ROWS)
-        sample = Objective(module, [Batch({0: batch.inputs[0][rows]}, batch.targets[rows])], None)
+        sample = Objective(module, [batch.take(rows)], None)
         traces = module_traces(sample, Options(None, 100, 0, 0, None))
         slopes = _slopes(sample)
     with torch.no_grad():

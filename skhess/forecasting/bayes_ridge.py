@@ -80,22 +80,23 @@ class Prior:
     inflation: np.ndarray
 
     @classmethod
-    def vague(cls, groups: np.ndarray) -> Self:
-        ones = np.ones(groups.max() + 1)
-        return cls(groups, np.zeros(len(groups)), ones, ones)
+    def rough(cls, blocks: list[Moments], groups: np.ndarray) -> Self:
+        """Learn the shared mean, and first variances, from the moments of blocks of time."""
+        moments, ones = Moments.total(blocks), np.ones(groups.max() + 1)
+        prior = cls(groups, np.zeros(len(groups)), ones, ones)
+        if len(moments.count) > 1 and moments.gram[:, -1, -1].any():
+            pooled = _pooled(moments)
+            prior = replace(prior, mean=prior._refined(pooled).coefficients(pooled)[0])
+        return prior._improved(blocks)
 
     @classmethod
     def fit(cls, blocks: list[Moments], groups: np.ndarray) -> Self:
-        """Learn twice, since the inflation and the variances depend on each other."""
-        return cls.vague(groups).learn(blocks).learn(blocks)
+        """Take a second round, since the inflation and the variances depend on each other."""
+        return cls.rough(blocks, groups)._improved(blocks)
 
-    def learn(self, blocks: list[Moments]) -> Self:
-        """Improve on this prior, from the moments of blocks of time."""
-        moments, prior = Moments.total(blocks), self
-        if len(moments.count) > 1 and moments.gram[:, -1, -1].any():
-            pooled, vague = _pooled(moments), self.vague(self.groups)
-            prior = replace(prior, mean=vague._refined(pooled).coefficients(pooled)[0])
-        return replace(prior, inflation=prior._inflation(blocks, moments))._refined(moments)
+    def _improved(self, blocks: list[Moments]) -> Self:
+        moments = Moments.total(blocks)
+        return replace(self, inflation=self._inflation(blocks, moments))._refined(moments)
 
     def own_variances(self, moments: Moments) -> np.ndarray:
         """Return each series' variances, by column."""

@@ -213,7 +213,7 @@ class Structure:
             each = [problem.block_moments(noise.correlation) for problem in problems]
             return [Moments.join(list(parts)) for parts in zip(*each, strict=True)]
 
-        prior = Prior.vague(groups).learn(blocks_under(self.noise))
+        prior = Prior.rough(blocks_under(self.noise), groups)
         residuals = [
             problem.drop_wild(problem.first_fit(self.noise.correlation, prior))
             for problem in problems
@@ -229,9 +229,10 @@ class Structure:
             for (period, _), squares in zip(timeline.phases.values(), explained, strict=True)
             if squares > _EVIDENCE + len(moments.count)
         ]
-        noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
-        blocks = blocks_under(noise)
-        prior, moments = Prior.fit(blocks, groups), Moments.total(blocks)
+        if noise.correlation:
+            noise = replace(noise, correlation=_SHARE_OF_CORRELATION * noise.correlation)
+            blocks = blocks_under(noise)
+            prior, moments = Prior.fit(blocks, groups), Moments.total(blocks)
         structure = replace(self, noise=noise, prior=prior, evident_seasons=evident)
         if not (static := sample[0].history.schema.static):
             return structure

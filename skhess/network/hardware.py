@@ -43,7 +43,7 @@ def widest_float(device: torch.device) -> torch.dtype:
 
 
 def uses_numpy(tensor: Tensor) -> bool:
-    """On the CPU, NumPy's BLAS has less overhead than torch's, and twice its speed on AMD."""
+    """On the CPU, NumPy's BLAS has less overhead than torch's, and is faster on some AMDs."""
     return tensor.is_cpu
 
 

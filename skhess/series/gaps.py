@@ -8,7 +8,6 @@ import numpy as np
 
 from skhess._utils.limits import require_memory
 from skhess._utils.warning import warn
-from skhess.series.calendar import OFF_CALENDAR
 from skhess.series.history import History, Schema
 from skhess.series.indexing import Places
 
@@ -21,9 +20,8 @@ def fill_gaps(
 ) -> History:
     """Spread rows over their calendar, from each series' first complete row to its last row."""
     firsts = np.full(schema.n_ids, np.iinfo(np.int64).max)
-    ends = np.full(schema.n_ids, OFF_CALENDAR)
     np.minimum.at(firsts, places.numbers, places.positions)
-    np.maximum.at(ends, places.numbers, places.positions + 1)
+    ends = places.ends(schema.n_ids)
     lengths = ends - firsts
     require_memory(
         24 * float(lengths.sum()) * values.shape[1],

@@ -23,6 +23,12 @@ class Places(NamedTuple):
         """Return one integer for each place, which sorts by series and then by time."""
         return (self.numbers << 40) + self.positions
 
+    def ends(self, n_ids: int) -> np.ndarray:
+        """Return the position after each id's last row, or OFF_CALENDAR if it has none."""
+        ends = np.full(n_ids, OFF_CALENDAR)
+        np.maximum.at(ends, self.numbers, self.positions + 1)
+        return ends
+
     def rows_of(self, wanted: "Places") -> np.ndarray:
         """Return the row at each wanted place, or -1."""
         valid = np.flatnonzero((self.numbers >= 0) & (self.positions > OFF_CALENDAR))

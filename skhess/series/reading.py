@@ -64,7 +64,7 @@ def extend_history(
         schema = with_new_ids(frame.index, schema, what)
         new = _locate_targets(frame.index, schema, what)
         if not revise:
-            _require_latest(new, history, what)
+            _require_latest(new.ends(schema.n_ids)[: len(history.ends)], history, what)
     else:
         new = Places(np.zeros(len(frame), dtype=int), history.ends[0] + np.arange(len(frame)))
     values = _values(schema, frame, new, exog, past_exog, undated=not has_index(y))
@@ -174,10 +174,8 @@ def _locate_targets(index: pd.Index, schema: Schema, what: str) -> Places:
     return places
 
 
-def _require_latest(new: Places, history: History, what: str) -> None:
-    lasts, known = np.full(len(history.ends), OFF_CALENDAR), new.numbers < len(history.ends)
-    np.maximum.at(lasts, new.numbers[known], new.positions[known])
-    if (early := (lasts > OFF_CALENDAR) & (lasts < history.ends - 1)).any():
+def _require_latest(new_ends: np.ndarray, history: History, what: str) -> None:
+    if (early := (new_ends > OFF_CALENDAR) & (new_ends < history.ends)).any():
         place = history.schema.place(int(early.argmax()), history.ends[early.argmax()] - 1)
         raise ValueError(f"{what} end before the last known value, at {place}. Pass later ones.")
 
